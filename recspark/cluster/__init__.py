@@ -1,0 +1,1 @@
+"""Models that train across the cluster."""

@@ -1,0 +1,79 @@
+"""Spark MLlib's alternating least squares."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+from pydantic import Field, PositiveInt
+from pyspark.sql import DataFrame
+
+from recspark.cluster.base import ClusterModel, Training
+from recspark.models.base import Epochs, Factors, Scorer, State
+from recspark.models.factor.scoring import FactorScorer
+from recspark.models.ratings import Ratings
+
+RATINGS_A_BLOCK = 1_000_000
+
+
+class ALS(ClusterModel):
+    """Spark's alternating least squares, on ratings or on implicit feedback."""
+
+    factors: Factors = 32
+    reg: float = Field(0.08, gt=0)
+    """Strength of the L2 penalty. Spark multiplies it by each user's or item's number of ratings."""
+    epochs: Epochs = 10
+    biases: bool = True
+    """Factorise what the mean and the damped biases leave over. Ignored when implicit."""
+    implicit: bool = False
+    """Learn which items a user has at all, and only rank."""
+    alpha: float = Field(1.0, ge=0)
+    """When implicit, a pair's confidence is 1 + alpha * its number of events. A rating is one event."""
+    blocks: PositiveInt | None = None
+    """Parts that users and items are cut into. By default one for each million ratings, and at least two."""
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return not self.implicit
+
+    @property
+    def cost(self) -> float:
+        return 3000 + self.epochs * (200 + self.factors**2 / 2)
+
+    def fit(self, training: Training) -> list[DataFrame]:
+        from pyspark.ml import recommendation
+
+        # Spark seeds each block apart, so their number follows from the data and never from the cluster.
+        blocks = self.blocks or max(2, training.size.training_rows // RATINGS_A_BLOCK)
+        trained = recommendation.ALS(
+            rank=self.factors,
+            regParam=self.reg,
+            maxIter=self.epochs,
+            implicitPrefs=self.implicit,
+            alpha=self.alpha,
+            numUserBlocks=blocks,
+            numItemBlocks=blocks,
+            seed=training.seed,
+            ratingCol="value",
+            finalStorageLevel="NONE",
+        ).fit(self._targets(training))
+        return [trained.userFactors.toDF("id", "users"), trained.itemFactors.toDF("id", "items")]
+
+    def _targets(self, training: Training) -> DataFrame:
+        rows, prepared, stage = training.rows, training.prepared, training.stage
+        if self.implicit:
+            return rows.selectExpr("user", "item", "1.0F as value") if prepared.scale else rows
+
+        def in_stars(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            train = prepared.load(stage).train
+            for batch in batches:
+                users, items, values = (column.to_numpy() for column in batch.columns)
+                left = values - train.baseline.predict(users, items) if self.biases else values
+                yield pa.record_batch([users, items, left / train.star], schema=batch.schema)
+
+        return rows.mapInArrow(in_stars, rows.schema)
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        if self.implicit:
+            return FactorScorer(state["users"], state["items"])
+        return FactorScorer(
+            state["users"], state["items"], train.baseline if self.biases else None, train.star
+        )

@@ -1,0 +1,1 @@
+"""Read, clean, split, index and generate ratings."""

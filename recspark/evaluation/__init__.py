@@ -1,0 +1,1 @@
+"""Top-k, the fallback and the metrics. Nothing here needs Spark."""

@@ -1,0 +1,63 @@
+"""A trained model made to answer for everyone: cold ids, the fallback and seen items are handled here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recspark.evaluation.topk import top_k
+from recspark.models.base import NO_ANSWER, Scorer
+from recspark.models.baselines import ItemScorer
+from recspark.models.ratings import Array, Ratings
+
+SCORES_AT_ONCE = 2**20
+"""A block of this many scores stays in the processor's cache between being computed and being ranked."""
+
+
+@dataclass
+class Recommender:
+    """Users and items with indices beyond those of `train` are cold."""
+
+    scorer: Scorer
+    train: Ratings
+    predicts_ratings: bool
+
+    def top(self, users: Array, k: int) -> Array:
+        """Each user's best `k` items among those that they do not have in training."""
+        lists = np.empty((len(users), min(k, self.train.n_items)), np.int32)
+        for scorer, chosen in self._scorers(users):
+            for rows in self._blocks(np.flatnonzero(chosen)):
+                scores = np.require(scorer.score(users[rows]), np.float32, ["C", "W"])
+                if scores.shape != (len(rows), self.train.n_items):
+                    raise ValueError(f"scores have shape {scores.shape}, not (users, {self.train.n_items})")
+                lists[rows] = top_k(scores, users[rows], self.train.starts, self.train.items, lists.shape[1])
+        return lists
+
+    def predict(self, users: Array, items: Array, times: Array) -> tuple[Array, Array]:
+        """The unclipped value of each pair, and whether the fallback gave it. `users` is sorted."""
+        values = np.full(len(users), NO_ANSWER, np.float32)
+        known_item = items < self.train.n_items
+        for scorer, chosen in self._scorers(users):
+            rows = np.flatnonzero(chosen & known_item)
+            owners = users[rows]
+            for block in self._blocks(np.unique(owners)):
+                part = rows[owners.searchsorted(block[0]) : owners.searchsorted(block[-1], "right")]
+                values[part] = scorer.predict(users[part], items[part], times[part] if len(times) else times)
+        if not (values < np.inf).all():
+            raise FloatingPointError("the model diverged: its predictions are not finite")
+
+        fell_back = users >= self.train.n_users
+        if self.predicts_ratings:
+            fell_back |= values == NO_ANSWER
+            values[fell_back] = self.train.baseline.predict(users[fell_back], items[fell_back])
+        return values, fell_back
+
+    def _scorers(self, users: Array) -> list[tuple[Scorer, Array]]:
+        """Who answers for whom: the model for the users it knows, and popularity for the rest."""
+        known = users < self.train.n_users
+        if known.all():
+            return [(self.scorer, known)]
+        return [(self.scorer, known), (ItemScorer(self.train.item_counts.astype(np.float32)), ~known)]
+
+    def _blocks(self, rows: Array) -> list[Array]:
+        size = max(32, SCORES_AT_ONCE // self.train.n_items)
+        return [rows[first : first + size] for first in range(0, len(rows), size)]

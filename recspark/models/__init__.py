@@ -1,0 +1,1 @@
+"""Models that train inside one task. Nothing here needs Spark."""

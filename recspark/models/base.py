@@ -1,0 +1,113 @@
+"""What a model supplies: its parameters, training and scoring.
+
+Id mapping, cold ids, clipping, masking, top-k and early stopping are done outside the models.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from recspark.models.ratings import Array, Ratings
+from recspark.settings import Section
+
+State = Mapping[str, Any]
+"""All that a model has learned, as named arrays."""
+
+NO_ANSWER = -np.inf
+"""The score for an item that must not be listed, or for a rating that is left to the fallback."""
+
+Factors = Annotated[int, Field(ge=1, le=4096, description="Length of a user's and an item's vector.")]
+Reg = Annotated[float, Field(ge=0, description="Strength of the L2 penalty.")]
+Epochs = Annotated[int, Field(ge=1, le=100_000, description="Passes over the training data.")]
+LearningRate = Annotated[float, Field(gt=0, description="Size of a gradient step.")]
+
+
+class Checkpoint(NamedTuple):
+    """A model part-way through training. Its state may change when training goes on."""
+
+    state: State
+    loss: float | None = None
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a fit is given besides data."""
+
+    seed: int = 0
+    threads: int = 1
+
+
+class Scorer(ABC):
+    """A trained model. It is only asked about users and items that it was trained on."""
+
+    @abstractmethod
+    def score(self, users: Array) -> Array:
+        """A new float32 array, a row for each of `users` and a column for every item. Higher is better."""
+
+    def predict(self, users: Array, items: Array, times: Array) -> Array:
+        """The value of each pair: a rating, if the model predicts ratings. Pairs come grouped by user."""
+        distinct, rows = np.unique(users, return_inverse=True)
+        return self.score(distinct)[rows, items]
+
+
+class Model(Section, ABC):
+    """A model's parameters are its fields."""
+
+    version: ClassVar[int] = 1
+    """Raised when the same parameters come to give other results, so that trials run again."""
+
+    needs: ClassVar[Mapping[str, str]] = {}
+    """Optional modules that it imports, each with the extra that installs it."""
+
+    @property
+    def predicts_ratings(self) -> bool:
+        """A model that does not only ranks. It has no error metrics, and accepts data without ratings."""
+        return True
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """Parameters for which one fit, at the largest value, also serves all the other values."""
+        return ()
+
+    @property
+    def checkpoints(self) -> int:
+        """How many checkpoints training yields."""
+        return 1
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds of training for each rating. It orders the fits and paces the progress bar."""
+        return 50.0
+
+    @abstractmethod
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        """Turn what was learned from `train` into scores."""
+
+
+class TaskModel(Model):
+    """A model that trains inside one Spark task."""
+
+    @abstractmethod
+    def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        """Train, yielding each checkpoint."""
+
+
+class IterativeModel(TaskModel):
+    """A task model that yields a checkpoint after each epoch."""
+
+    epochs: Epochs = 20
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many epochs without a better validation score, and keep the best epoch."""
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return ("epochs",)
+
+    @property
+    def checkpoints(self) -> int:
+        return self.epochs

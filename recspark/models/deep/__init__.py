@@ -1,0 +1,1 @@
+"""Neural models. Their declarations load without PyTorch, so the driver never imports it."""

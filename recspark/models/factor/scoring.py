@@ -1,0 +1,49 @@
+"""Scores that are a dot product of a user's and an item's vector."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from recspark.models.base import Scorer
+from recspark.models.biases import Biases
+from recspark.models.ratings import Array
+
+
+@dataclass
+class FactorScorer(Scorer):
+    """`unit * users[u] . items[i]`, on top of `biases` if there are any."""
+
+    users: Array
+    items: Array
+    biases: Biases | None = None
+    unit: float = 1.0
+
+    def score(self, users: Array) -> Array:
+        vectors = self.users[users] * np.float32(self.unit)
+        if self.biases is None:
+            return vectors @ self.items.T
+        offsets = np.float32(self.biases.mean) + self.biases.user[users]
+        return np.column_stack([vectors, np.ones_like(offsets), offsets]) @ self._biased_items.T
+
+    def predict(self, users: Array, items: Array, times: Array) -> Array:
+        products = _products(self.users, self.items, users, items) * np.float32(self.unit)
+        return products if self.biases is None else products + self.biases.predict(users, items)
+
+    @cached_property
+    def _biased_items(self) -> Array:
+        """Two more columns let the matrix product add the biases, which saves two passes over the scores."""
+        assert self.biases is not None
+        return np.column_stack([self.items, self.biases.item, np.ones_like(self.biases.item)])
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def _products(left: Array, right: Array, users: Array, items: Array) -> Array:
+    products = np.empty(len(users), np.float32)
+    for n in range(len(users)):
+        product = np.float32(0)
+        for f in range(left.shape[1]):
+            product += left[users[n], f] * right[items[n], f]
+        products[n] = product
+    return products

@@ -1,0 +1,139 @@
+"""Sixteen floats at a time, for Numba kernels.
+
+A kernel walks a row in steps of `LANES`, and does arithmetic on what `load` returns as it would on
+numbers. Stating the vectors outright, and not leaving them to the optimiser, lets one compiled kernel
+serve every row width at full speed, and fixes the order of every sum.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from recspark.models.ratings import Array
+
+LANES = 16
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INDEX = ir.IntType(32)
+
+
+def aligned(values: Array) -> Array:
+    """A float32 copy whose rows start on a cache line and are padded with zeros to whole vectors."""
+    rows, width = len(values), -(-values.shape[1] // LANES) * LANES
+    spare = np.zeros(rows * width + LANES, np.float32)
+    first = -spare.ctypes.data // spare.itemsize % LANES
+    matrix = spare[first : first + rows * width].reshape(rows, width)
+    matrix[:, : values.shape[1]] = values
+    return matrix
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("lanes")
+
+
+_lanes = _Lanes()
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Of `matrix[row, column]`, the first three arguments."""
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, values[0])
+    indices = [context.cast(builder, values[n], signature.args[n], types.intp) for n in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, kind, matrix, indices)
+    return builder.bitcast(pointer, _VECTOR.as_pointer())
+
+
+def _vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    """`value`, repeated in every lane if it is a number."""
+    if kind == _lanes:
+        return value
+    number = context.cast(builder, value, kind, types.float32)
+    return _pick(builder, builder.insert_element(_VECTOR(ir.Undefined), number, _INDEX(0)), [0] * LANES)
+
+
+def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
+
+
+@intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column : column + LANES]`."""
+    return _lanes(matrix, row, column), lambda *call: call[1].load(_address(*call), align=4)
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """`matrix[row, column : column + LANES] = vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, signature, values), align=4)
+
+    return types.void(matrix, row, column, vector), emit
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start bringing `matrix[row, column]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, into_every_level, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
+        builder.call(call, [pointer, for_reading, into_every_level, as_data])
+
+    return types.void(matrix, row, column), emit
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """`number` in every lane."""
+    return _lanes(number), lambda context, builder, _, values: _vector(context, builder, values[0], number)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = values[0]
+        while half := sums.type.count // 2:
+            sums = builder.fadd(
+                _pick(builder, sums, range(half)), _pick(builder, sums, range(half, 2 * half))
+            )
+        return builder.extract_element(sums, _INDEX(0))
+
+    return types.float32(vector), emit
+
+
+def _define(operations: list[Any], instruction: Any) -> None:
+    """Let Python's `operations` work lane by lane, on two vectors or on a vector and a number."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vectors = [_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)]
+            return instruction(builder, *vectors, flags=["contract"])
+
+        return _lanes(left, right), emit
+
+    for operation in operations:
+        overload(operation, strict=False)(
+            lambda left, right: (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+        )
+
+
+_define([operator.add, operator.iadd], ir.IRBuilder.fadd)
+_define([operator.sub, operator.isub], ir.IRBuilder.fsub)
+_define([operator.mul, operator.imul], ir.IRBuilder.fmul)

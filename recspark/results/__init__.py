@@ -1,0 +1,1 @@
+"""Where results go: Delta tables, CSV, MLflow, a catalog and the leaderboard."""

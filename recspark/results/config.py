@@ -1,0 +1,17 @@
+"""The `mlflow` and `publish` sections of the config."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from recspark.settings import Section
+
+Catalog = Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+)?$")]
+"""A schema, or a catalog and a schema."""
+
+
+class Tracking(Section):
+    tracking_uri: str | None = None
+    """By default `mlflow.db` under the output."""
+    experiment: str | None = None
+    """By default the sweep's name."""

@@ -1,0 +1,28 @@
+"""SQL over the tables of an output, without a JVM."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+from deltalake import DeltaTable, QueryBuilder
+from deltalake.exceptions import DeltaError
+
+from recspark.settings import InputError
+from recspark.storage import Location
+
+TABLES = ("results", "sweeps")
+
+
+def query(tables: Mapping[str, DeltaTable], sql: str) -> pa.Table:
+    engine = QueryBuilder()
+    for name, table in tables.items():
+        engine.register(name, table)
+    return pa.table(engine.execute(sql).read_all())
+
+
+def query_output(output: Location, sql: str) -> pa.Table:
+    if not (output / "results" / "_delta_log").exists():
+        raise InputError(f"{output} holds no results; give the folder that the config calls output")
+    try:
+        return query({name: DeltaTable((output / name).for_delta) for name in TABLES}, sql)
+    except DeltaError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,1 @@
+"""The whole config, and planning and dispatching its trials."""

@@ -1,0 +1,80 @@
+"""Carry out one fit on Spark, whichever kind of model it has."""
+
+import time
+import uuid
+from dataclasses import dataclass
+from functools import reduce
+
+from pyspark.sql import SparkSession
+from threadpoolctl import threadpool_limits
+
+from recspark.cluster.base import ClusterModel, Training, load_state
+from recspark.data import mapped
+from recspark.data.summary import Summary
+from recspark.evaluation.evaluator import Tally, evaluate
+from recspark.models.base import Resources
+from recspark.runner.fitting import Outcome, failure, run_fit
+from recspark.runner.plan import Fit
+from recspark.runner.tasks import run_tasks, slots, task_threads
+from recspark.storage import Location
+
+
+@dataclass
+class Executor:
+    spark: SparkSession
+    summaries: dict[str, Summary]
+    """By dataset."""
+    scratch: Location
+
+    def __post_init__(self) -> None:
+        self.threads, self.slots = task_threads(self.spark), slots(self.spark)
+
+    def run(self, fit: Fit) -> dict[str, Outcome]:
+        """The outcome of every trial, by id."""
+        try:
+            return self._across_cluster(fit) if isinstance(fit.model, ClusterModel) else self._in_task(fit)
+        except Exception as error:
+            return {trial.id: failure(error) for trial in fit.trials}
+
+    def _in_task(self, fit: Fit) -> dict[str, Outcome]:
+        resources = Resources(fit.lead.seed, self.threads)
+        return run_tasks(self.spark, lambda _: run_fit(fit, fit.lead.data.load(fit.stage), resources))[0]
+
+    def _across_cluster(self, fit: Fit) -> dict[str, Outcome]:
+        assert isinstance(fit.model, ClusterModel)
+        data, folder = fit.lead.data, self.scratch / uuid.uuid4().hex
+        size = self.summaries[data.name].stages[fit.stage]
+        try:
+            started = time.perf_counter()
+            frames = fit.model.fit(
+                Training(self.spark, data, fit.stage, size, fit.lead.seed, folder / "work")
+            )
+            tables = [folder / f"state-{number}" for number in range(len(frames))]
+            for frame, table in zip(frames, tables, strict=True):
+                frame.write.parquet(table.for_spark)
+            costs = {"fit_seconds": time.perf_counter() - started, "device": "cpu"}
+            return {key: outcome | costs for key, outcome in self._score(fit, tables).items()}
+        finally:
+            folder.remove_folder()
+
+    def _score(self, fit: Fit, tables: list[Location]) -> dict[str, Outcome]:
+        """Each task scores every trial on its share of the users."""
+        parts, threads = self.slots, self.threads
+
+        def score_share(part: int) -> list[tuple[Tally, float]]:
+            split, state, results = fit.lead.data.load(fit.stage), load_state(tables), []
+            with threadpool_limits(threads):
+                for trial in fit.trials:
+                    started = time.perf_counter()
+                    tally = evaluate(trial.model, state, split, trial.metrics, (part, parts))
+                    results.append((tally, time.perf_counter() - started))
+            for table in tables:
+                mapped.discard(table)
+            return results
+
+        outcomes = {}
+        for trial, *shares in zip(fit.trials, *run_tasks(self.spark, score_share, parts), strict=True):
+            tallies, seconds = zip(*shares, strict=True)
+            values = reduce(Tally.merge, tallies).columns()
+            outcomes[trial.id] = {"status": "ok", "eval_seconds": max(seconds), **values}
+        return outcomes

@@ -1,0 +1,30 @@
+"""The models and their parameters, as their declarations give them."""
+
+import inspect
+import json
+
+from tabulate import tabulate
+
+from recspark.runner.registry import MODELS, model_class
+
+
+def describe_models() -> str:
+    """Markdown that also reads well on a terminal."""
+    return "\n\n".join(map(_describe, MODELS))
+
+
+def _describe(name: str) -> str:
+    kind = model_class(name)
+    schema = kind.model_json_schema().get("properties", {})
+    rows = [
+        (key, json.dumps(field["default"]).strip('"'), _meaning(field))
+        for key, field in sorted(schema.items())
+    ]
+    table = tabulate(rows, ["parameter", "default", "meaning"], "github", disable_numparse=True)
+    summary = (inspect.getdoc(kind) or "").split("\n\n")[0]
+    return f"## {name}\n\n{summary}" + (f"\n\n{table}" if rows else "")
+
+
+def _meaning(field: dict[str, str]) -> str:
+    choices = f" One of: {', '.join(map(str, field['enum']))}." if "enum" in field else ""
+    return " ".join(field.get("description", "").split()) + choices

@@ -1,0 +1,30 @@
+"""Run Python functions on the executors, as pandas UDFs."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import pandas as pd
+from pyspark.sql import SparkSession
+
+T = TypeVar("T")
+
+
+def run_tasks(spark: SparkSession, work: Callable[[int], T], count: int = 1) -> list[T]:
+    """`work(0)` to `work(count - 1)`, each in a Spark task of its own. Results must be small."""
+
+    def udf(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for batch in batches:
+            yield pd.DataFrame({"result": [pickle.dumps(work(int(number))) for number in batch["id"]]})
+
+    results = spark.range(count, numPartitions=count).mapInPandas(udf, "result binary")
+    return [pickle.loads(row.result) for row in results.collect()]
+
+
+def task_threads(spark: SparkSession) -> int:
+    return int(spark.sparkContext.getConf().get("spark.task.cpus", "1"))
+
+
+def slots(spark: SparkSession) -> int:
+    """How many tasks can run at once."""
+    return max(1, spark.sparkContext.defaultParallelism // task_threads(spark))
