@@ -9,5 +9,5 @@ models:
   popularity: {}
   bias: {}
   svd: {factors: [32, 64, 128], reg: [0.02, 0.04, 0.06, 0.08], epochs: [20, 40, 60], learning_rate: 0.007}
-  als: {factors: 32, reg: [0.06, 0.09]}
+  als: {factors: 32, reg: [0.06, 0.07]}
   ncf: {epochs: [5, 10]}

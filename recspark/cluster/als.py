@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 
 from recspark.cluster.base import ClusterModel, Training
 from recspark.models.base import Epochs, Factors, Scorer, State
+from recspark.models.biases import Biases
 from recspark.models.factor.scoring import FactorScorer
 from recspark.models.ratings import Ratings
 
@@ -18,7 +19,7 @@ class ALS(ClusterModel):
     """Spark's alternating least squares, on ratings or on implicit feedback."""
 
     factors: Factors = 32
-    reg: float = Field(0.08, gt=0)
+    reg: float = Field(0.07, gt=0)
     """Strength of the L2 penalty. Spark multiplies it by each user's or item's number of ratings."""
     epochs: Epochs = 10
     biases: bool = True
@@ -64,16 +65,19 @@ class ALS(ClusterModel):
 
         def in_stars(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             train = prepared.load(stage).train
+            biases = self._biases(train)
             for batch in batches:
                 users, items, values = (column.to_numpy() for column in batch.columns)
-                left = values - train.baseline.predict(users, items) if self.biases else values
+                left = values - biases.predict(users, items) if biases else values
                 yield pa.record_batch([users, items, left / train.star], schema=batch.schema)
 
-        return rows.mapInArrow(in_stars, rows.schema)
+        return training.keep(rows.mapInArrow(in_stars, rows.schema))
 
     def scorer(self, state: State, train: Ratings) -> Scorer:
         if self.implicit:
             return FactorScorer(state["users"], state["items"])
-        return FactorScorer(
-            state["users"], state["items"], train.baseline if self.biases else None, train.star
-        )
+        return FactorScorer(state["users"], state["items"], self._biases(train), train.star)
+
+    def _biases(self, train: Ratings) -> Biases | None:
+        """A star is left in the targets. One factor then settles near a constant, and refines the biases."""
+        return train.baseline._replace(mean=train.baseline.mean - train.star) if self.biases else None

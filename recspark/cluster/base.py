@@ -1,5 +1,6 @@
 """What a cluster model supplies, and how its state reaches the tasks that score it."""
 
+import uuid
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -27,6 +28,12 @@ class Training:
     def rows(self) -> DataFrame:
         """`user`, `item` and `value`."""
         return self.prepared.training_rows(self.spark, self.stage)
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        """Compute a step that is read more than once. Unlike a cache, the copy outlives an executor."""
+        folder = self.scratch / uuid.uuid4().hex
+        frame.write.parquet(folder.for_spark)
+        return self.spark.read.schema(frame.schema).parquet(folder.for_spark_reader)
 
 
 class ClusterModel(Model):

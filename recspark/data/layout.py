@@ -16,7 +16,7 @@ from recspark.storage import Location
 SAMPLE_BYTES = 2**17
 MAX_TITLE_LINES = 50
 MOVIELENS_COLUMNS = ["user", "item", "rating", "timestamp"]
-_MOVIELENS_LINE = re.compile(r"\w+(\t|::)\w+\1[\d.]+\1\d{9,10}\s*")
+_MOVIELENS_ROW = re.compile(r"\d+ \d+ [\d.,]+ \d{9,10}")
 _JAVA_ENCODINGS = {"utf-8": "UTF-8", "utf-8-sig": "UTF-8", "utf-16": "UTF-16", "iso8859-1": "ISO-8859-1"}
 
 
@@ -36,7 +36,7 @@ class Layout:
         return self.encoding != "UTF-16" and not any("\n" in cell for row in self.sample for cell in row)
 
     def __str__(self) -> str:
-        header = "a header" if self.above else "no header, as MovieLens"
+        header = "no header, as MovieLens" if self.names is MOVIELENS_COLUMNS else "a header"
         return f"{self.encoding} text, separated by {self.separator!r}, with {header}"
 
 
@@ -53,8 +53,15 @@ def find_layout(file: Location, dataset: Dataset) -> Layout:
         if len(names) > 1 and all(candidates(role, names, dataset.columns) for role in ("user", "item")):
             above, below = _rows(lines[: number + 1], separator), _rows(lines[number + 1 :], separator)
             return Layout(encoding, separator, names, above, below)
-    if movielens := _MOVIELENS_LINE.fullmatch(first):
-        return Layout(encoding, movielens[1], MOVIELENS_COLUMNS, [], _rows(lines, movielens[1]))
+    for number, line in enumerate(lines[:MAX_TITLE_LINES]):
+        separator = dataset.separator or _separator(line)
+        cells = list(filter(None, _rows([line], separator)[0]))
+        if _MOVIELENS_ROW.fullmatch(" ".join(cells)):
+            above, below = _rows(lines[:number], separator), _rows(lines[number:], separator)
+            # A title is a cell or two. Anything longer may be a row of data, or a header of unknown names.
+            if all(len(list(filter(None, row))) <= 2 for row in above) and all(below[0][:4]):
+                return Layout(encoding, separator, MOVIELENS_COLUMNS, above, below)
+            break
     raise InputError(
         f"no header names a user and an item column; the first line is {first.strip()!r:.120}. "
         "Add a header such as user,item,rating, or name yours with columns: {user: NAME, item: NAME}"

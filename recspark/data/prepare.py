@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 from pyspark.sql import Column, DataFrame, Row, SparkSession, Window
@@ -28,10 +29,11 @@ def prepare(
     if not all(source.cheap_to_repeat for source, _ in sources):
         rows = rows.persist()
     try:
-        sides = _survey(rows, [source for source, _ in sources])
-        prepared = _describe(dataset, split, sides, folder, rows.columns)
-        clean = rows.where(F.col("rating").isNotNull()) if prepared.scale else rows
-        _index(clean).write.parquet(prepared.ids_folder.for_spark)
+        clean = rows.where(F.col("rating").isNotNull()) if "rating" in rows.columns else rows
+        with ThreadPoolExecutor(1) as background:
+            sides = background.submit(_survey, rows, [source for source, _ in sources])
+            _index(clean).write.parquet((folder / "ids").for_spark)
+        prepared = _describe(dataset, split, sides.result(), folder, rows.columns)
         partitions = max(spark.sparkContext.defaultParallelism, prepared.rows // ROWS_A_PARTITION)
         pairs = _with_indices(clean, prepared).repartition(partitions, "user")
         _merge_repeats(pairs).write.parquet(prepared.pairs_folder.for_spark)
@@ -54,9 +56,10 @@ def _read(
         return [(read_path(spark, path, dataset), side) for path, side in paths if path]
     if dataset.path:
         source = read_path(spark, dataset.path, dataset)
+    elif dataset.synthetic:
+        source = read_dataframe(spark, generate(spark, dataset.synthetic), dataset, "generated ratings")
     else:
-        frame = generate(spark, dataset.synthetic) if dataset.synthetic else dataset.dataframe
-        source = read_dataframe(spark, frame, dataset)
+        source = read_dataframe(spark, dataset.dataframe, dataset, "a DataFrame")
     return [(source, random_side(split.validation, split.test, seed))]
 
 

@@ -52,9 +52,9 @@ def read_path(spark: SparkSession, path: str, dataset: Dataset) -> Source:
         raise InputError(f"{location}: {error}") from None
 
 
-def read_dataframe(spark: SparkSession, frame: Any, dataset: Dataset) -> Source:
+def read_dataframe(spark: SparkSession, frame: Any, dataset: Dataset, name: str) -> Source:
     table = frame if isinstance(frame, DataFrame) else spark.createDataFrame(frame)
-    return Source("a DataFrame", *_normalise_typed(table, dataset))
+    return Source(name, *_normalise_typed(table, dataset))
 
 
 def _read_parquet(spark: SparkSession, location: Location, first: Location) -> DataFrame:

@@ -113,7 +113,7 @@ def f1_at(e: Evidence, k: int) -> Array:
 
 
 def hit_rate_at(e: Evidence, k: int) -> Array:
-    return e.hits[:, :k].any(axis=1).astype(np.float64)
+    return e.hits[:, :k].max(axis=1).astype(np.float64)
 
 
 def dcg_at(e: Evidence, k: int) -> Array:

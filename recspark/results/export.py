@@ -14,7 +14,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def flatten(rows: list[Row], schema: pa.Schema) -> pd.DataFrame:
-    """`params` becomes a column for each parameter. One that is named like a result gets `param_` in front."""
+    """`params` becomes a column for each parameter. One named like a result gets `param_` in front."""
     results = pa.Table.from_pylist(rows, schema).drop_columns("params").to_pandas()
     params = pd.DataFrame([{name: _typed(text) for name, text in row["params"].items()} for row in rows])
     params = params.convert_dtypes().rename(columns={name: f"param_{name}" for name in results})

@@ -23,10 +23,9 @@ def merge(spark: SparkSession, tables: Tables, schema: str) -> list[str]:
     for name, keys in KEYS.items():
         rows = spark.read.format("delta").load((tables.output / name).for_spark)
         target, same = f"{quoted}.{name}", " AND ".join(f"old.{key} = new.{key}" for key in keys)
-        rows.limit(0).write.format("delta").mode("ignore").saveAsTable(target)
+        rows.limit(0).write.saveAsTable(target, "delta", "append", mergeSchema=True)
         spark.sql(
-            f"MERGE WITH SCHEMA EVOLUTION INTO {target} old USING {{rows}} new ON {same} "
-            "WHEN NOT MATCHED THEN INSERT *",
+            f"MERGE INTO {target} old USING {{rows}} new ON {same} WHEN NOT MATCHED THEN INSERT *",
             rows=rows,
         )
     return [f"{schema}.{name}" for name in KEYS]

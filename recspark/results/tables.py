@@ -91,6 +91,8 @@ class Tables:
     @classmethod
     def open(cls, output: Location, metric_columns: list[str]) -> Self:
         """Create the tables or add the columns that they lack, and make sure that they can be written."""
+        if set(output.address) & set("[]|"):
+            raise InputError(f"output: delta-rs cannot write under a path with [, ] or |, as {output} has")
         try:
             if output.is_local:
                 output.for_arrow()[0].create_dir(output.address)

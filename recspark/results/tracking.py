@@ -65,7 +65,7 @@ def _log_trial(client: Any, experiment: str, parent: str, rows: list[Row]) -> No
     from mlflow.entities import Metric, Param
 
     first = rows[0]
-    errors = {"error": row["error"] for row in rows if row["status"] == "failed"}
+    errors = {f"{row['split']}_error": row["error"] for row in rows if row["status"] == "failed"}
     tags = {"mlflow.parentRunId": parent, **{key: first[key] for key in ("trial_id", "dataset", "model")}}
     run = client.create_run(experiment, run_name=first["model"], tags=tags | errors).info.run_id
     metrics = []

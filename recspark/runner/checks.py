@@ -1,27 +1,52 @@
-"""What is checked after the data is prepared and before any model trains."""
+"""What is checked before any model trains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 
 from pyspark.errors import PythonException
 from pyspark.sql import SparkSession
 
 from recspark.data.prepared import STAGES, Prepared
 from recspark.data.summary import StageSummary, Summary
+from recspark.models.ratings import Ratings
 from recspark.runner.config import Config
-from recspark.runner.tasks import run_tasks
+from recspark.runner.tasks import run_tasks, slots
 from recspark.settings import InputError
 
 
+def check_executors(spark: SparkSession, config: Config) -> None:
+    """Have every slot import the models and start Numba, which the first fits then need not wait for."""
+    kinds = {type(grid.models[0]) for grid in config.grids}
+
+    def start(_: int) -> None:
+        Ratings.from_arrays([0], [0], [1.0])
+        for module in {module for kind in kinds for module in kind.needs}:
+            if find_spec(module) is None:
+                raise ModuleNotFoundError(f"No module named {module!r}")
+
+    with _explained():
+        run_tasks(spark, start, slots(spark))
+
+
 def summarise(spark: SparkSession, data: Prepared) -> Summary:
-    """Counting on the executors also shows that they have the package and can see the output."""
-    try:
+    """Counting on the executors also shows that they can see the output."""
+    with _explained():
         stages = run_tasks(spark, lambda n: StageSummary.of(data, STAGES[n]), len(STAGES))
+    return Summary(data, dict(zip(STAGES, stages, strict=True)))
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
     except PythonException as error:
         cause = str(error).strip().splitlines()[-1]
         if cause.startswith(("ModuleNotFoundError", "ImportError")):
-            raise InputError(f"{cause} on the executors; install recspark where they run") from None
+            raise InputError(f"{cause} on the executors; install recspark and its extras there") from None
         if cause.startswith("FileNotFoundError"):
             raise InputError(cause.partition(": ")[2]) from None
         raise
-    return Summary(data, dict(zip(STAGES, stages, strict=True)))
 
 
 def check_data(config: Config, summary: Summary) -> None:

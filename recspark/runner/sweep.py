@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -15,7 +16,7 @@ from recspark.data.summary import Summary
 from recspark.results import export, publish, tracking
 from recspark.results.leaderboard import Entry, Leaderboard
 from recspark.results.tables import Key, Row, Tables, versions
-from recspark.runner.checks import check_data, summarise
+from recspark.runner.checks import check_data, check_executors, summarise
 from recspark.runner.config import Config
 from recspark.runner.contest import Contest
 from recspark.runner.execution import Executor
@@ -37,7 +38,10 @@ def run_sweep(config: Config, spark: SparkSession | None = None) -> pd.DataFrame
     sweep = Sweep(config, spark, tables)
     scratch = config.location / "staging" / sweep.id
     try:
-        sweep.prepare(scratch)
+        with ThreadPoolExecutor(1) as background:
+            executors = background.submit(check_executors, spark, config)
+            sweep.prepare(scratch)
+        executors.result()
         fits = sweep.plan()
         with checkpoints_in(spark, scratch / "checkpoints"):
             sweep.train(fits, scratch)
@@ -91,7 +95,7 @@ class Sweep:
 
     def _record(self, fit: Fit, outcomes: dict[str, Outcome]) -> list[Row]:
         common = {"sweep_id": self.id, "finished_at": datetime.now(UTC), "split": fit.stage, "fold": 0}
-        rows = [
+        rows: list[Row] = [
             {"trial_id": t.id, "dataset": t.data.name, "model": t.label, "params": t.params}
             | common
             | outcomes[t.id]

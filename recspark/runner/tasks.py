@@ -1,8 +1,11 @@
 """Run Python functions on the executors, as pandas UDFs."""
 
+import gc
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
+from zipimport import zipimporter
 
 import pandas as pd
 from pyspark.sql import SparkSession
@@ -16,9 +19,23 @@ def run_tasks(spark: SparkSession, work: Callable[[int], T], count: int = 1) -> 
     def udf(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for batch in batches:
             yield pd.DataFrame({"result": [pickle.dumps(work(int(number))) for number in batch["id"]]})
+        _shorten_next_task()
 
     results = spark.range(count, numPartitions=count).mapInPandas(udf, "result binary")
     return [pickle.loads(row.result) for row in results.collect()]
+
+
+def _shorten_next_task() -> None:
+    """Between tasks, Spark's worker collects garbage and has every zip importer read its archive again.
+
+    That takes over 0.1 s. Importers are made again on demand, and what is alive after a worker's first
+    task is mostly modules, which the collector need never look at again.
+    """
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
+    if not gc.get_freeze_count():
+        gc.freeze()
 
 
 def task_threads(spark: SparkSession) -> int:

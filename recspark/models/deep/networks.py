@@ -59,7 +59,7 @@ class NetworkScorer(Scorer):
     def __init__(self, model: Any, state: State, train: Ratings) -> None:
         with torch.random.fork_rng(devices=[]):
             self.network = Network(model, train).requires_grad_(False)
-        self.network.load_state_dict(state)
+        self.network.load_state_dict({name: torch.as_tensor(array) for name, array in state.items()})
         self.mean, self.star = train.baseline.mean, train.star
 
     def score(self, users: Array) -> Array:

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+INSTALL = .venv/bin/uv pip install --quiet --compile-bytecode --constraint requirements.lock
+SETUP = pyproject.toml requirements.lock .venv/bin/uv
+
+.PHONY: demo test quick lint bench lock reference java
+
+demo: .venv/core.installed java  ## Run the quickstart sweep
+	.venv/bin/spark-submit jobs/sweep.py --config conf/quickstart.yaml
+
+test: lint java  ## Lint, types and every test
+	.venv/bin/pytest
+
+quick: lint  ## The same without Spark
+	.venv/bin/pytest -m "not spark"
+
+lint: .venv/dev.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv-bench/installed java  ## Time recspark beside its peers; ONLY="svd_fit grid" picks some
+	PATH="$(CURDIR)/.venv-bench/bin:$$PATH" .venv-bench/bin/python -m benchmarks $(ONLY)
+
+lock: .venv/bin/uv  ## Bring requirements.lock in line with pyproject.toml
+	.venv/bin/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock
+
+reference: .venv/core.installed  ## Write docs/model-reference.md from the code
+	.venv/bin/recspark models > docs/model-reference.md
+
+java:
+	@sh scripts/ensure-java.sh
+
+.venv/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet uv
+
+.venv/core.installed: $(SETUP)
+	$(INSTALL) --python .venv --editable .
+	@touch $@
+
+.venv/dev.installed: $(SETUP)
+	$(INSTALL) --python .venv --editable '.[deep,mlflow,dev]'
+	@touch $@
+
+.venv-bench/installed: $(SETUP) benchmarks/requirements.txt
+	.venv/bin/uv venv --quiet --allow-existing --python .venv .venv-bench
+	$(INSTALL) --python .venv-bench --editable '.[deep]' --requirement benchmarks/requirements.txt
+	@touch $@

@@ -1,0 +1,147 @@
+"""What every registered model must do."""
+
+import copy
+from functools import cache
+
+import numpy as np
+import pytest
+
+from recspark.cluster.base import ClusterModel, Training, load_state
+from recspark.data.summary import StageSummary
+from recspark.evaluation.evidence import Split
+from recspark.evaluation.recommender import Recommender
+from recspark.models.base import NO_ANSWER, IterativeModel, Resources
+from recspark.models.baselines import Bias, Popularity
+from recspark.runner.registry import MODELS, model_class
+from recspark.storage import Location
+from tests.samples import fitted, scores, split_of, taste_frame, taste_split
+
+# Settings in proportion to a few thousand ratings. Every other model runs on its defaults.
+SMALL = {
+    "svd": {"learning_rate": 0.02},
+    "als": {"factors": 4, "epochs": 5},
+    "ncf": {"batch_size": 64, "epochs": 6},
+}
+VARIANTS = {
+    "svd-plain": ("svd", {"biases": False}),
+    "als-implicit": ("als", {"implicit": True}),
+    "als-plain": ("als", {"biases": False}),
+}
+BASELINES = {"popularity", "bias"}
+CASES = {
+    label: model_class(name)(**SMALL.get(name, {}) | params)
+    for label, (name, params) in ({name: (name, {}) for name in MODELS} | VARIANTS).items()
+}
+TASKS = [label for label, model in CASES.items() if not isinstance(model, ClusterModel)]
+EVERY = [pytest.param(label, marks=[] if label in TASKS else pytest.mark.spark) for label in CASES]
+
+
+@cache
+def task_state(label):
+    return fitted(CASES[label], taste_split().train)
+
+
+@pytest.fixture(scope="module", params=EVERY)
+def trained(request, tmp_path_factory):
+    label, model = request.param, CASES[request.param]
+    if label in TASKS:
+        return label, model, task_state(label), taste_split()
+    data = request.getfixturevalue("prepared")(dataframe=taste_frame())
+    folder = Location.of(str(tmp_path_factory.mktemp("state")))
+    size = StageSummary.of(data, "test")
+    frames = model.fit(Training(request.getfixturevalue("spark"), data, "test", size, 0, folder / "work"))
+    tables = [folder / str(number) for number in range(len(frames))]
+    for frame, table in zip(frames, tables, strict=True):
+        frame.write.parquet(table.for_spark)
+    return label, model, load_state(tables), data.load("test")
+
+
+def test_it_learns_the_taste_groups(trained):
+    label, model, state, split = trained
+    baseline, metric = (Bias(), "rmse") if model.predicts_ratings else (Popularity(), "ndcg@5")
+    column = metric.replace("@", "_at_")
+    ours = scores(model, state, split, metric)[column]
+    theirs = scores(baseline, fitted(baseline, split.train), split, metric)[column]
+    if label in BASELINES:
+        assert ours == theirs
+    elif model.predicts_ratings:
+        assert ours < 0.75 * theirs
+    else:
+        assert ours > 2 * theirs
+
+
+def test_scores_are_a_fresh_finite_row_for_each_user(trained):
+    _, model, state, split = trained
+    scorer, users = model.scorer(state, split.train), np.array([3, 7, 100], np.int32)
+    first = scorer.score(users)
+    assert first.shape == (3, split.train.n_items)
+    assert first.dtype == np.float32
+    assert (first < np.inf).all()
+    kept = first.copy()
+    first[:] = NO_ANSWER
+    np.testing.assert_array_equal(scorer.score(users), kept)
+    np.testing.assert_allclose(scorer.score(users[1:2]), kept[1:2], rtol=1e-4, atol=1e-5)
+
+
+def test_lists_hold_distinct_unseen_items(trained):
+    _, model, state, split = trained
+    train = split.train
+    recommender = Recommender(model.scorer(state, train), train, model.predicts_ratings)
+    for user, items in enumerate(recommender.top(np.arange(train.n_users, dtype=np.int32), 5)):
+        assert len(set(items) - {-1} - set(train.items[train.users == user])) == 5
+
+
+def test_cold_ids_get_the_fallback(trained):
+    _, model, state, split = trained
+    train = split.train
+    cold = split_of([(0, 0, 1)], [(0, train.n_items, 5), (train.n_users, 0, 5)]).held_out
+    values = scores(model, state, Split(train, cold, 4), "rmse", "ndcg@5", "rated_ndcg@5")
+    assert np.isfinite(list(values.values())).all()
+    assert values["fallback_rate"] == (1 if model.predicts_ratings else 0.5)
+    assert ("rmse" in values) == model.predicts_ratings
+
+
+def test_the_state_is_plain_arrays(trained):
+    _, model, state, split = trained
+    arrays = {name: np.asarray(value) for name, value in state.items()}
+    assert all(array.dtype.kind in "fiub" for array in arrays.values())
+    assert scores(model, arrays, split, "rmse", "ndcg@5") == scores(model, state, split, "rmse", "ndcg@5")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_parameter_has_a_default_and_a_description(name):
+    for field in model_class(name).model_fields.values():
+        assert field.description
+        assert not field.is_required()
+
+
+@pytest.mark.parametrize("label", TASKS)
+def test_the_seed_decides_the_result(label):
+    again = fitted(CASES[label], taste_split().train)
+    for name, array in task_state(label).items():
+        np.testing.assert_array_equal(again[name], array)
+
+
+@pytest.mark.parametrize("label", [label for label in TASKS if "epochs" in CASES[label].shared])
+def test_a_checkpoint_equals_a_shorter_fit(label):
+    model, train = CASES[label], taste_split().train
+    assert isinstance(model, IterativeModel)
+    states = [copy.deepcopy(c.state) for c in model.model_copy(update={"epochs": 3}).fit(train, Resources())]
+    assert len(states) == 3
+    for name, array in fitted(model.model_copy(update={"epochs": 2}), train).items():
+        np.testing.assert_array_equal(states[1][name], array)
+
+
+@pytest.mark.parametrize("label", [label for label in TASKS if CASES[label].predicts_ratings])
+def test_the_same_settings_suit_another_scale(label):
+    model, wide = CASES[label], taste_split(stretch=20)
+    usual = scores(model, task_state(label), taste_split(), "nmae")["nmae"]
+    assert scores(model, fitted(model, wide.train), wide, "nmae")["nmae"] == pytest.approx(usual, rel=0.05)
+
+
+@pytest.mark.parametrize("label", TASKS)
+def test_a_single_rating_is_enough(label):
+    model, split = CASES[label], split_of([(0, 0, 3)], [(0, 1, 3), (1, 0, 3)], threshold=3, scale=(3, 3))
+    values = scores(model, fitted(model, split.train), split, "rmse", "hit_rate@3")
+    assert values["hit_rate_at_3"] == 0.5
+    assert values.get("rmse", 0) == 0

@@ -1,0 +1,96 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from recspark.runner.loading import load_config
+from recspark.settings import InputError
+
+BASE = """
+output: out
+datasets: [{name: d, path: ratings.csv}]
+models:
+  svd: {reg: [1e-2, 0.1], epochs: [5, 10]}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def config(*overrides, text=BASE, encoding="utf-8"):
+        (tmp_path / "c.yaml").write_text(text, encoding)
+        return load_config(tmp_path / "c.yaml", overrides)
+
+    return config
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_lists_multiply_into_a_grid(load, encoding):
+    (grid,) = load(encoding=encoding).grids
+    assert [(m.reg, m.epochs) for m in grid.models] == [(0.01, 5), (0.01, 10), (0.1, 5), (0.1, 10)]
+
+
+def test_a_flat_list_of_layers_is_one_value(load):
+    assert [m.layers for m in load("models.ncf.layers=[8, 4]").grids[1].models] == [(8, 4)]
+    assert [m.layers for m in load("models.ncf.layers=[[8], [4]]").grids[1].models] == [(8,), (4,)]
+
+
+def test_equal_settings_are_one_trial(load):
+    assert len(load("models.svd={reg: [0.1, 1e-1]}").grids[0].models) == 1
+
+
+def test_overrides_reach_into_lists_and_new_keys(load):
+    config = load("datasets.0.path=other.csv", "split.test=0.2", "models.plain={model: svd, biases: false}")
+    assert (config.datasets[0].path, config.split.test) == ("other.csv", 0.2)
+    assert (config.grids[1].kind, config.grids[1].models[0].biases) == ("svd", False)
+
+
+def test_each_model_is_selected_by_a_metric_that_it_has(load):
+    config = load("metrics=[RMSE, mae, ndcg@5]", "models.popularity=", "models.bias.select_by=mae")
+    assert [str(grid.select_by) for grid in config.grids] == ["rmse", "ndcg@5", "mae"]
+    assert str(config.lead_by) == "rmse"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    {
+        "sed=1": "config: unknown key 'sed'; did you mean 'seed'?",
+        "split.tset=0.2": "split: unknown key 'tset'; did you mean 'test'?",
+        "models.svd.factor=8": "models.svd: unknown key 'factor'; did you mean 'factors'?",
+        "models.popular={}": "models.popular: unknown model 'popular'; did you mean 'popularity'?",
+        "metrics=[ndgc@5]": "metrics.0: unknown metric 'ndgc@5'; did you mean 'ndcg@5'?",
+        "metrics=[ndcg]": "did you mean 'ndcg@10'?",
+        "metrics=[ndcg@0]": "k must be a whole number from 1",
+        "models.svd.factors=[8, 0]": "models.svd.factors: Input should be greater than or equal to 1, got 0",
+        "models.svd.reg=.nan": "models.svd.reg: Input should be a finite number",
+        "models.svd.reg=[]": "models.svd: reg is an empty list",
+        "models.svd.select_by=auc": "models.svd.select_by: auc is not among the metrics",
+        "select_by=auc": "select_by is auc, which is not among the metrics",
+        "split={validation: 0.5, test: 0.5}": "leave nothing to train on",
+        "datasets.0.train=a.csv": "datasets.0: give exactly one of",
+        "datasets.3.path=a.csv": "'3' is not a position in that list",
+        "publish=a; DROP TABLE b": "publish: String should match",
+        "seed": "--set takes KEY=VALUE",
+        "seed=!!python/object/apply:os.getpid []": "not valid YAML",
+    }.items(),
+)
+def test_a_mistake_is_named_with_its_key(load, override, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load(override)
+
+
+def test_a_model_with_none_of_the_metrics_is_refused(load):
+    with pytest.raises(InputError, match="popularity only ranks"):
+        load("metrics=[rmse]", "models.popularity={}")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [(BASE + "  svd: {}\n", "duplicate key"), ("", "expected keys")]
+)
+def test_a_broken_file_is_refused(load, text, message):
+    with pytest.raises(InputError, match=message):
+        load(text=text)
+
+
+@pytest.mark.parametrize("file", sorted(Path(__file__).parents[2].glob("conf/*.yaml")), ids=lambda f: f.name)
+def test_the_shipped_configs_are_valid(file):
+    assert load_config(file).grids
