@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any, Self
 
 import pyarrow as pa
-from deltalake import DeltaTable, Schema, write_deltalake
+from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
 from deltalake.exceptions import DeltaError
 
 import recspark
@@ -64,12 +64,14 @@ class Table:
         self.delta = _retry(self._open)
 
     def _open(self) -> DeltaTable:
-        table = DeltaTable.create(self.location.for_delta, self.schema, mode="ignore")
+        # delta-rs would commit a schema again on top of a rival's, and so drop the rival's columns.
+        once = CommitProperties(max_commit_retries=0)
+        table = DeltaTable.create(self.location.for_delta, self.schema, mode="ignore", commit_properties=once)
         present = {field.name for field in table.schema().fields}
         if "sweep_id" not in present:
             raise InputError(f"output: {self.location} is a table that recspark did not make")
         if missing := [field for field in Schema.from_arrow(self.schema).fields if field.name not in present]:
-            table.alter.add_columns(missing)
+            table.alter.add_columns(missing, commit_properties=once)
         return table
 
     def append(self, rows: list[Row]) -> None:

@@ -1,12 +1,15 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from recspark.cli import main
 from recspark.results.sql import query_output
 from recspark.results.tables import Tables
 from recspark.storage import Location, redact
 
 
-def test_sweeps_with_different_metrics_can_create_one_table_at_once(tmp_path):
+@pytest.mark.parametrize("attempt", range(10))
+def test_sweeps_with_different_metrics_can_create_one_table_at_once(tmp_path, attempt):
     output, metrics = Location.of(str(tmp_path)), ["rmse", "mae", "ndcg_at_5", "auc"]
 
     def sweep(metric):
