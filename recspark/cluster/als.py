@@ -2,21 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 
+from typing import ClassVar
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 from pyspark.sql import DataFrame
 
 from recspark.cluster.base import ClusterModel, Training
-from recspark.models.base import Epochs, Factors, Scorer, State
+from recspark.models.base import Epochs, Factors, Scorer, State, Range, Space
 from recspark.models.biases import Biases
 from recspark.models.factor.scoring import FactorScorer
 from recspark.models.ratings import Ratings
+from recspark.storage import Location
 
 RATINGS_A_BLOCK = 1_000_000
 
 
 class ALS(ClusterModel):
     """Spark's alternating least squares, on ratings or on implicit feedback."""
+
+    space: ClassVar[Space] = {"factors": Range(8, 128), "reg": Range(0.01, 0.3)}
 
     factors: Factors = 32
     reg: float = Field(0.07, gt=0)
@@ -39,7 +43,7 @@ class ALS(ClusterModel):
     def cost(self) -> float:
         return 3000 + self.epochs * (200 + self.factors**2 / 2)
 
-    def fit(self, training: Training) -> list[DataFrame]:
+    def fit(self, training: Training) -> list[Location]:
         from pyspark.ml import recommendation
 
         # Spark seeds each block apart, so their number follows from the data and never from the cluster.
@@ -56,7 +60,8 @@ class ALS(ClusterModel):
             ratingCol="value",
             finalStorageLevel="NONE",
         ).fit(self._targets(training))
-        return [trained.userFactors.toDF("id", "users"), trained.itemFactors.toDF("id", "items")]
+        factors = {"users": trained.userFactors, "items": trained.itemFactors}
+        return [training.save(frame.toDF("id", name)) for name, frame in factors.items()]
 
     def _targets(self, training: Training) -> DataFrame:
         rows, prepared, stage = training.rows, training.prepared, training.stage
@@ -71,7 +76,7 @@ class ALS(ClusterModel):
                 left = values - biases.predict(users, items) if biases else values
                 yield pa.record_batch([users, items, left / train.star], schema=batch.schema)
 
-        return training.keep(rows.mapInArrow(in_stars, rows.schema))
+        return training.read(training.save(rows.mapInArrow(in_stars, rows.schema)), rows.schema)
 
     def scorer(self, state: State, train: Ratings) -> Scorer:
         if self.implicit:

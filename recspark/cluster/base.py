@@ -4,12 +4,16 @@ import uuid
 from abc import abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from recspark.data import mapped
 from recspark.data.prepared import Prepared, Stage
 from recspark.data.summary import StageSummary
 from recspark.models.base import Model, State
+from recspark.models.ratings import Array
 from recspark.storage import Location
 
 
@@ -29,23 +33,35 @@ class Training:
         """`user`, `item` and `value`."""
         return self.prepared.training_rows(self.spark, self.stage)
 
-    def keep(self, frame: DataFrame) -> DataFrame:
-        """Compute a step that is read more than once. Unlike a cache, the copy outlives an executor."""
-        folder = self.scratch / uuid.uuid4().hex
-        frame.write.parquet(folder.for_spark)
-        return self.spark.read.schema(frame.schema).parquet(folder.for_spark_reader)
+    def save(self, frame: DataFrame) -> Location:
+        """Compute a step once. Unlike a cache, the table outlives an executor, and every task can load it."""
+        table = self.scratch / uuid.uuid4().hex
+        frame.write.parquet(table.for_spark, compression="none")
+        return table
+
+    def read(self, table: Location, schema: StructType | str) -> DataFrame:
+        return self.spark.read.schema(schema).parquet(table.for_spark_reader)
 
 
 class ClusterModel(Model):
     """A model that trains as a chain of DataFrame steps."""
 
     @abstractmethod
-    def fit(self, training: Training) -> list[DataFrame]:
-        """Train, and return the state as tables.
+    def fit(self, training: Training) -> list[Location]:
+        """Train, and return the state as saved tables.
 
         A table has a row for each `id` from 0 up. Each of its other columns, of numbers or of equally long
         arrays, becomes an array of that name in the state that `scorer` receives.
         """
+
+    @property
+    def export_name(self) -> str | None:
+        """The folder under the output that keeps a winner's `export`, if one is wanted."""
+        return None
+
+    def export(self, training: Training, state: list[Location]) -> DataFrame:
+        """A table for users, in the original ids."""
+        raise TypeError(f"{type(self).__name__} exports nothing")
 
 
 def load_state(tables: list[Location]) -> State:
@@ -63,4 +79,15 @@ def _load_table(table: Location) -> State:
                     arrays[name] = allocate(name, (rows, *column.shape[1:]), column.dtype)
                 arrays[name][ids] = column
 
-    return mapped.build_once(table, build)
+    return mapped.build_once(table, "columns", build)
+
+
+def record_batch(**columns: Array) -> pa.RecordBatch:
+    """Rows of a state table. A matrix becomes a column of arrays."""
+
+    def column(array: Array) -> pa.Array:
+        if array.ndim == 1:
+            return pa.array(array)
+        return pa.ListArray.from_arrays(np.arange(len(array) + 1, dtype=np.int32) * array.shape[1], array.ravel())
+
+    return pa.record_batch({name: column(array) for name, array in columns.items()})

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
+from numpy.lib.format import open_memmap
 from pyspark import SparkFiles
 
 from recspark.models.ratings import Array
@@ -19,36 +21,35 @@ Allocate = Callable[[str, tuple[int, ...], Any], Array]
 ROWS_AT_ONCE = 2**18
 
 
-def build_once(key: Location, build: Callable[[Allocate], None]) -> dict[str, Array]:
-    """The arrays that `build` allocates and fills. The first task to ask runs it, and the others wait."""
-    folder = _folder(key)
-    folder.parent.mkdir(exist_ok=True)
+def build_once(source: Location, name: str, build: Callable[[Allocate], None]) -> dict[str, Array]:
+    """The arrays that `build` allocates and fills from `source`. The first task to ask runs it; others wait."""
+    folder = _root() / hashlib.sha256(f"{source.address} {name}".encode()).hexdigest()[:24]
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
+            _discard_stale()
             draft = folder.with_suffix(".draft")
             draft.mkdir(exist_ok=True)
-            build(
-                lambda name, shape, kind: np.asarray(
-                    np.lib.format.open_memmap(draft / name, "w+", kind, shape)
-                )
-            )
+            build(lambda name, shape, kind: np.asarray(open_memmap(draft / name, "w+", kind, shape)))
+            folder.with_suffix(".source").write_text(source.address)
             draft.rename(folder)
     # Copy-on-write: a model that writes to its input harms no other process.
     return {file.name: np.asarray(np.load(file, mmap_mode="c")) for file in folder.iterdir()}
 
 
-def discard(key: Location) -> None:
-    """Free the disk early. Tasks that have the arrays open keep them, and later ones build them again."""
-    folder = _folder(key)
-    if folder.exists():
-        with FileLock(folder.with_suffix(".lock")):
-            shutil.rmtree(folder, ignore_errors=True)
+def _discard_stale() -> None:
+    """Free the arrays of tables that have been removed, as a finished fit's are."""
+    for note in _root().glob("*.source"):
+        with suppress(FileNotFoundError):  # another task is doing the same
+            if (address := note.read_text()) and not Location(address).exists():
+                note.unlink()
+                shutil.rmtree(note.with_suffix(""))
 
 
-def _folder(key: Location) -> Path:
+def _root() -> Path:
     """Spark removes this folder when the application ends."""
-    name = hashlib.sha256(key.address.encode()).hexdigest()[:24]
-    return Path(SparkFiles.getRootDirectory(), "recspark-arrays", name)
+    root = Path(SparkFiles.getRootDirectory(), "recspark-arrays")
+    root.mkdir(exist_ok=True)
+    return root
 
 
 def count_rows(table: Location) -> int:

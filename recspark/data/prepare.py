@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, Row, SparkSession, Window
 from pyspark.sql import functions as F
 
 from recspark.data.config import Dataset, SplitConfig
-from recspark.data.prepared import Prepared
+from recspark.data.prepared import TRAINING_COLUMN, UNRATED, Prepared
 from recspark.data.read import Source, read_dataframe, read_path
 from recspark.data.split import Side, random_side
 from recspark.data.synthetic import generate
@@ -29,14 +29,14 @@ def prepare(
     if not all(source.cheap_to_repeat for source, _ in sources):
         rows = rows.persist()
     try:
-        clean = rows.where(F.col("rating").isNotNull()) if "rating" in rows.columns else rows
+        rated = rows.where(F.col("rating").isNotNull()) if "rating" in rows.columns else rows
         with ThreadPoolExecutor(1) as background:
             sides = background.submit(_survey, rows, [source for source, _ in sources])
-            _index(clean).write.parquet((folder / "ids").for_spark)
+            _index(rated).write.parquet((folder / "ids").for_spark)
         prepared = _describe(dataset, split, sides.result(), folder, rows.columns)
         partitions = max(spark.sparkContext.defaultParallelism, prepared.rows // ROWS_A_PARTITION)
-        pairs = _with_indices(clean, prepared).repartition(partitions, "user")
-        _merge_repeats(pairs).write.parquet(prepared.pairs_folder.for_spark)
+        pairs = _with_indices(rows, prepared).repartition(partitions, "user")
+        _merge_repeats(pairs, prepared.unrated > 0).write.parquet(prepared.pairs_folder.for_spark)
     finally:
         rows.unpersist()
     return prepared
@@ -78,7 +78,7 @@ def _survey(rows: DataFrame, sources: list[Source]) -> dict[Side, Row]:
     """Count and fingerprint each side, and stop at rows that could not be read."""
     rating = F.col("rating") if "rating" in rows.columns else F.lit(1.0)
     time = F.col("timestamp") if "timestamp" in rows.columns else F.lit(None).cast("double")
-    content = F.when(rating.isNotNull(), F.xxhash64("user", "item", rating, time))
+    content = F.xxhash64("user", "item", rating, time)
     summaries = rows.groupBy("side").agg(
         F.count("fault").alias("faults"),
         F.count(rating).alias("rows"),
@@ -150,7 +150,7 @@ def _with_indices(rows: DataFrame, prepared: Prepared) -> DataFrame:
     return rows
 
 
-def _merge_repeats(rows: DataFrame) -> DataFrame:
+def _merge_repeats(rows: DataFrame, any_unrated: bool) -> DataFrame:
     """One row a pair, with its value in train, in validation, in both together, and in test."""
     side = F.col("side")
     parts = {
@@ -161,7 +161,13 @@ def _merge_repeats(rows: DataFrame) -> DataFrame:
     }
     merged = []
     for name, within in parts.items():
-        merged.append(_merged_value(rows, within).cast("float").alias(name))
+        present = within
+        if any_unrated:
+            within &= F.col("rating").isNotNull()
+        value = _merged_value(rows, within)
+        if any_unrated and name in TRAINING_COLUMN.values():
+            value = F.coalesce(value, F.max(F.when(present, UNRATED)))
+        merged.append(value.cast("float").alias(name))
         if "timestamp" in rows.columns:
             merged.append(F.max(F.when(within, F.col("timestamp"))).alias(f"{name}_time"))
     return rows.groupBy("user", "item").agg(*merged)

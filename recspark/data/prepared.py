@@ -1,7 +1,7 @@
 """A prepared dataset: where it is, and how the driver's DataFrames and the executors' arrays get at it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -15,8 +15,11 @@ from recspark.models.ratings import Array, Ratings, Scale, arrange
 from recspark.storage import Location
 
 Stage = Literal["validation", "test"]
+Batch = dict[str, Array]
 STAGES: tuple[Stage, ...] = ("validation", "test")
 TRAINING_COLUMN = {"validation": "train", "test": "refit"}
+UNRATED = float("inf")
+"""The training value of a pair that the data has without a rating."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class Prepared:
         """`user`, `item` and `value`, for cluster models."""
         column = TRAINING_COLUMN[stage]
         pairs = spark.read.schema(f"user int, item int, {column} float")
-        return pairs.parquet(self.pairs_folder.for_spark_reader).toDF("user", "item", "value").dropna()
+        rows = pairs.parquet(self.pairs_folder.for_spark_reader).toDF("user", "item", "value")
+        return rows.where(F.col("value") < UNRATED)
 
     def load(self, stage: Stage) -> Split:
         """The stage as arrays. Call it on an executor."""
@@ -65,26 +69,28 @@ class Prepared:
 @lru_cache(maxsize=4)
 def _load(prepared: Prepared, stage: Stage) -> Split:
     training = TRAINING_COLUMN[stage]
-    train = _ratings(prepared, training)
-    bounds = (train.n_users, train.n_items) if prepared.drop_cold else None
-    return Split(train, _ratings(prepared, stage, training, bounds), prepared.threshold)
+    train = _ratings(prepared, training, "rated", lambda batch: np.isfinite(batch[training]))
+
+    def is_warm(batch: Batch) -> Array:
+        return (batch["user"] < train.n_users) & (batch["item"] < train.n_items)
+
+    def is_held_out(batch: Batch) -> Array:
+        return np.isfinite(batch[stage]) & np.isnan(batch[training]) & (is_warm(batch) | (not prepared.drop_cold))
+
+    if prepared.unrated:
+        unrated = _ratings(prepared, training, "unrated", lambda batch: is_warm(batch) & (batch[training] == UNRATED))
+        train = replace(train, unrated=unrated)
+    return Split(train, _ratings(prepared, stage, "held out", is_held_out), prepared.threshold)
 
 
-def _ratings(
-    prepared: Prepared, column: str, unless: str | None = None, bounds: tuple[int, int] | None = None
-) -> Ratings:
-    """The pairs that have a value in `column` and none in `unless`, with indices below `bounds`."""
+def _ratings(prepared: Prepared, column: str, name: str, wanted: Callable[[Batch], Array]) -> Ratings:
     sources = {"users": "user", "items": "item", "values": column}
     if prepared.time_range:
         sources["times"] = f"{column}_time"
 
-    def batches() -> Iterator[dict[str, Array]]:
-        for batch in mapped.batches(prepared.pairs_folder, [*sources.values(), unless or column]):
-            keep = ~np.isnan(batch[column])
-            if unless:
-                keep &= np.isnan(batch[unless])
-            if bounds:
-                keep &= (batch["user"] < bounds[0]) & (batch["item"] < bounds[1])
+    def batches() -> Iterator[Batch]:
+        for batch in mapped.batches(prepared.pairs_folder, [*sources.values(), TRAINING_COLUMN.get(column, column)]):
+            keep = wanted(batch)
             yield {name: batch[source][keep] for name, source in sources.items()}
 
     def build(allocate: mapped.Allocate) -> None:
@@ -93,5 +99,5 @@ def _ratings(
             np.add.at(counts, batch["users"], 1)
         arrange(np.trim_zeros(counts, "b"), batches(), "times" in sources, allocate)
 
-    arrays = mapped.build_once(prepared.pairs_folder / column, build)
+    arrays = mapped.build_once(prepared.pairs_folder, f"{column} {name}", build)
     return Ratings(**arrays, n_items=int(arrays["items"].max(initial=-1)) + 1, scale=prepared.scale)

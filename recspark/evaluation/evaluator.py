@@ -53,13 +53,14 @@ def evaluate(
     model: Model, state: State, split: Split, metrics: Sequence[Metric], share: tuple[int, int] = (0, 1)
 ) -> Tally:
     """Score a trained model on those `metrics` that it has. `share=(n, m)` takes the nth of m parts."""
-    recommender = Recommender(model.scorer(state, split.train), split.train, model.predicts_ratings)
-    metrics = [metric for metric in metrics if metric.applies_to(model)]
+    rates = model.predicts_ratings and split.train.scale is not None
+    recommender = Recommender(model.scorer(state, split.train), split.train, rates)
+    metrics = [metric for metric in metrics if rates or metric.k]
     depth = max((metric.k or 1 for metric in metrics), default=1)
     part, parts = share
     users = range(split.held_out.n_users * part // parts, split.held_out.n_users * (part + 1) // parts)
     size = min(USERS_AT_ONCE, LIST_ENTRIES_AT_ONCE // depth)
-    tally = Tally()
+    tally = Tally({name: np.array([value, 1.0]) for name, value in model.diagnostics(state).items()})
     for first in range(0, len(users), size):
         tally.merge(_tally(Evidence(recommender, split, users[first : first + size], depth), metrics))
     return tally

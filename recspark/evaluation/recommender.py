@@ -23,13 +23,14 @@ class Recommender:
 
     def top(self, users: Array, k: int) -> Array:
         """Each user's best `k` items among those that they do not have in training."""
+        seen = self.train.history
         lists = np.empty((len(users), min(k, self.train.n_items)), np.int32)
         for scorer, chosen in self._scorers(users):
             for rows in self._blocks(np.flatnonzero(chosen)):
                 scores = np.require(scorer.score(users[rows]), np.float32, ["C", "W"])
                 if scores.shape != (len(rows), self.train.n_items):
                     raise ValueError(f"scores have shape {scores.shape}, not (users, {self.train.n_items})")
-                lists[rows] = top_k(scores, users[rows], self.train.starts, self.train.items, lists.shape[1])
+                lists[rows] = top_k(scores, users[rows], seen.starts, seen.items, lists.shape[1])
         return lists
 
     def predict(self, users: Array, items: Array, times: Array) -> tuple[Array, Array]:

@@ -23,7 +23,16 @@ NO_ANSWER = -np.inf
 Factors = Annotated[int, Field(ge=1, le=4096, description="Length of a user's and an item's vector.")]
 Reg = Annotated[float, Field(ge=0, description="Strength of the L2 penalty.")]
 Epochs = Annotated[int, Field(ge=1, le=100_000, description="Passes over the training data.")]
-LearningRate = Annotated[float, Field(gt=0, description="Size of a gradient step.")]
+
+
+class Range(NamedTuple):
+    """Values worth trying for a parameter, evenly spread on a logarithmic scale."""
+
+    low: float
+    high: float
+
+
+Space = Mapping[str, Range | list[Any]]
 
 
 class Checkpoint(NamedTuple):
@@ -64,10 +73,20 @@ class Model(Section, ABC):
     needs: ClassVar[Mapping[str, str]] = {}
     """Optional modules that it imports, each with the extra that installs it."""
 
+    needs_times: ClassVar[bool] = False
+
+    space: ClassVar[Space] = {}
+    """Where to look when tuning it."""
+
     @property
     def predicts_ratings(self) -> bool:
-        """A model that does not only ranks. It has no error metrics, and accepts data without ratings."""
+        """A model that does not only ranks, and has no error metrics."""
         return True
+
+    @property
+    def needs_ratings(self) -> bool:
+        """A model that does not also accepts data without ratings, where it only ranks."""
+        return self.predicts_ratings
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -83,6 +102,14 @@ class Model(Section, ABC):
     def cost(self) -> float:
         """Rough nanoseconds of training for each rating. It orders the fits and paces the progress bar."""
         return 50.0
+
+    def refusal(self, n_users: int, n_items: int) -> str | None:
+        """Why it cannot train on data of this size, if it cannot. Asked before any model trains."""
+        return None
+
+    def diagnostics(self, state: State) -> dict[str, float]:
+        """Values for columns of the results table that only this model fills."""
+        return {}
 
     @abstractmethod
     def scorer(self, state: State, train: Ratings) -> Scorer:

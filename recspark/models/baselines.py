@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from recspark.models.base import Checkpoint, Resources, Scorer, State, TaskModel
+from recspark.models.base import Checkpoint, Resources, Scorer, State, Range, Space, TaskModel
 from recspark.models.biases import DAMPING, Biases, damped_biases
 from recspark.models.ratings import Array, Ratings
 
@@ -27,6 +28,8 @@ class Popularity(TaskModel):
 
 class Bias(TaskModel):
     """The mean rating plus an offset for the user and one for the item."""
+
+    space: ClassVar[Space] = {"reg": Range(0.5, 50)}
 
     reg: float = Field(DAMPING, ge=0)
     """Damping: each offset is fitted as if it had this many more ratings with no offset."""

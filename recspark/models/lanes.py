@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
@@ -19,7 +19,6 @@ from recspark.models.ratings import Array
 intrinsic: Any = extending.intrinsic  # its callers leave out the first argument, which its stubs do not know
 
 LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 
 
@@ -34,44 +33,56 @@ def aligned(values: Array) -> Array:
 
 
 class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("lanes")
+    def __init__(self, count: int = LANES) -> None:
+        super().__init__(f"lanes{count}")
+        self.count = count
 
-
-_lanes = _Lanes()
+    @property
+    def in_llvm(self) -> Any:
+        return ir.VectorType(ir.FloatType(), self.count)
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, kind.in_llvm)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
     """Of `matrix[row, column]`, the first three arguments."""
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, values[0])
     indices = [context.cast(builder, values[n], signature.args[n], types.intp) for n in (1, 2)]
     pointer = cgutils.get_item_pointer(context, builder, kind, matrix, indices)
-    return builder.bitcast(pointer, _VECTOR.as_pointer())
+    return builder.bitcast(pointer, pointee.as_pointer())
 
 
-def _vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _vector(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
     """`value`, repeated in every lane if it is a number."""
-    if kind == _lanes:
+    if kind == lanes:
         return value
     number = context.cast(builder, value, kind, types.float32)
-    return _pick(builder, builder.insert_element(_VECTOR(ir.Undefined), number, _INDEX(0)), [0] * LANES)
+    return _pick(builder, builder.insert_element(lanes.in_llvm(None), number, _INDEX(0)), [0] * lanes.count)
 
 
 def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
 
 
-@intrinsic
-def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + LANES]`."""
-    return _lanes(matrix, row, column), lambda *call: call[1].load(_address(*call), align=4)
+def _loader(lanes: _Lanes) -> Any:
+    @intrinsic
+    def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, signature, values, lanes.in_llvm), align=4)
+
+        return lanes(matrix, row, column), emit
+
+    return load
+
+
+load = _loader(_Lanes())
+"""`matrix[row, column : column + LANES]`."""
+load_four = _loader(_Lanes(4))
 
 
 @intrinsic
@@ -79,7 +90,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     """`matrix[row, column : column + LANES] = vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values), align=4)
+        builder.store(values[3], _address(context, builder, signature, values, vector.in_llvm), align=4)
 
     return types.void(matrix, row, column, vector), emit
 
@@ -89,7 +100,7 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start bringing `matrix[row, column]` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        pointer = _address(context, builder, signature, values, ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INDEX, _INDEX, _INDEX])
         call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, into_every_level, as_data = _INDEX(0), _INDEX(3), _INDEX(1)
@@ -101,7 +112,8 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
     """`number` in every lane."""
-    return _lanes(number), lambda context, builder, _, values: _vector(context, builder, values[0], number)
+    lanes = _Lanes()
+    return lanes(number), lambda context, builder, _, given: _vector(context, builder, given[0], number, lanes)
 
 
 @intrinsic
@@ -119,23 +131,60 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), emit
 
 
+@intrinsic
+def positive_part(_: Any, vector: Any) -> Any:
+    """`max(vector, 0)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zeros = vector.in_llvm(None)
+        return builder.select(builder.fcmp_ordered("<", values[0], zeros), zeros, values[0])
+
+    return vector(vector), emit
+
+
 def _define(operations: list[Any], instruction: Any) -> None:
     """Let Python's `operations` work lane by lane, on two vectors or on a vector and a number."""
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, _Lanes) else right
+
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            vectors = [_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)]
+            vectors = [_vector(context, builder, values[n], signature.args[n], lanes) for n in (0, 1)]
             return instruction(builder, *vectors, flags=["contract"])
 
-        return _lanes(left, right), emit
+        return lanes(left, right), emit
+
+    def choose(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if _Lanes in (type(left), type(right)) else None
 
     for operation in operations:
-        overload(operation, strict=False)(
-            lambda left, right: (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
-        )
+        overload(operation, strict=False)(choose)
 
 
 _define([operator.add, operator.iadd], ir.IRBuilder.fadd)
 _define([operator.sub, operator.isub], ir.IRBuilder.fsub)
 _define([operator.mul, operator.imul], ir.IRBuilder.fmul)
+
+
+@njit(inline="always")
+def dot(left: Array, row: int, right: Array, other: int) -> float:
+    """`left[row] @ right[other]`."""
+    products = spread(0)
+    for f in range(0, left.shape[1], LANES):
+        products += load(left, row, f) * load(right, other, f)
+    return total(products)
+
+
+@njit(inline="always")
+def blend(keep: float, target: Array, row: int, weight: float, source: Array, other: int) -> None:
+    """`target[row] = keep * target[row] + weight * source[other]`."""
+    for f in range(0, target.shape[1], LANES):
+        store(target, row, f, keep * load(target, row, f) + weight * load(source, other, f))
+
+
+@njit(inline="always")
+def fetch(matrix: Array, row: int) -> None:
+    """Start bringing `matrix[row]` into the cache."""
+    for f in range(0, matrix.shape[1], LANES):
+        prefetch(matrix, row, f)

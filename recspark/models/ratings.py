@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from recspark.models.biases import Biases, damped_biases
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Array = NDArray[Any]
 Scale = tuple[float, float]
@@ -30,6 +33,8 @@ class Ratings:
     times: Array
     n_items: int
     scale: Scale | None
+    unrated: "Ratings | None" = None
+    """Further pairs, among the same users and items, that the data has without a rating."""
 
     @classmethod
     def from_arrays(
@@ -62,6 +67,28 @@ class Ratings:
     def star(self) -> float:
         """A quarter of the scale. Models that train in this unit suit every scale with the same settings."""
         return (self.scale[1] - self.scale[0]) / 4 or 1.0 if self.scale else 1.0
+
+    def matrix(self, values: Array | None = None) -> "csr_array":
+        """For SciPy, with other `values` if given."""
+        from scipy.sparse import csr_array
+
+        starts = self.starts.astype(np.int32) if len(self) < 2**31 else self.starts
+        return csr_array((self.values if values is None else values, self.items, starts), (self.n_users, self.n_items))
+
+    @cached_property
+    def transposed(self) -> "Ratings":
+        """With users and items in each other's place, and without times."""
+        columns = self.matrix().tocsc()
+        starts, users = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
+        return Ratings(starts, users, columns.data, self.times[:0], self.n_users, self.scale)
+
+    @cached_property
+    def history(self) -> "Ratings":
+        """Every pair, rated or not."""
+        if self.unrated is None:
+            return self
+        users, items = (np.concatenate([getattr(part, name) for part in (self, self.unrated)]) for name in ("users", "items"))
+        return Ratings.from_arrays(users, items, np.ones(len(users)))
 
     @cached_property
     def item_counts(self) -> Array:

@@ -35,7 +35,7 @@ RESULT_KEYS = {
 RESULT_DETAILS = {
     **dict.fromkeys(["train_loss", "eval_loss"], _REAL),
     "best_epoch": pa.int32(),
-    **dict.fromkeys(["fallback_rate", "fit_seconds", "eval_seconds"], _REAL),
+    **dict.fromkeys(["fallback_rate", "neighbour_recall", "fit_seconds", "eval_seconds"], _REAL),
     "device": _TEXT,
     "loss_curve": pa.list_(_REAL),
     "roc": pa.list_(pa.struct({"fpr": _REAL, "tpr": _REAL})),

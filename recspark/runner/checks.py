@@ -11,7 +11,7 @@ from recspark.data.prepared import STAGES, Prepared
 from recspark.data.summary import StageSummary, Summary
 from recspark.models.ratings import Ratings
 from recspark.runner.config import Config
-from recspark.runner.tasks import run_tasks, slots
+from recspark.cluster.tasks import run_tasks, slots
 from recspark.settings import InputError
 
 
@@ -60,5 +60,12 @@ def check_data(config: Config, summary: Summary) -> None:
                 "so there is nothing for a top-k list to find"
             )
     for grid in config.grids:
-        if data.scale is None and any(model.predicts_ratings for model in grid.models):
+        if data.scale is None and any(model.needs_ratings for model in grid.models):
             raise InputError(f"models.{grid.label}: it predicts ratings, and {data.name} has none")
+        if data.time_range is None and grid.models[0].needs_times:
+            raise InputError(f"models.{grid.label}: it needs timestamps, and {data.name} has none")
+        if data.scale is None and not grid.select_by.k:
+            raise InputError(f"select_by: {grid.select_by} needs ratings, and {data.name} has none")
+        for model in grid.models:
+            if cause := model.refusal(summary.stages["test"].users, summary.stages["test"].items):
+                raise InputError(f"models.{grid.label} on {data.name}: {cause}")

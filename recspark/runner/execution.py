@@ -9,14 +9,19 @@ from pyspark.sql import SparkSession
 from threadpoolctl import threadpool_limits
 
 from recspark.cluster.base import ClusterModel, Training, load_state
-from recspark.data import mapped
 from recspark.data.summary import Summary
 from recspark.evaluation.evaluator import Tally, evaluate
 from recspark.models.base import Resources
+from recspark.results.large import write_table
 from recspark.runner.fitting import Outcome, failure, run_fit
-from recspark.runner.plan import Fit
-from recspark.runner.tasks import run_tasks, slots, task_threads
+from recspark.runner.plan import Fit, Trial
+from recspark.cluster.tasks import run_tasks, slots, task_threads
 from recspark.storage import Location
+
+
+def export_location(output: Location, winner: Trial) -> Location | None:
+    name = winner.model.export_name if isinstance(winner.model, ClusterModel) else None
+    return output / name / winner.id if name else None
 
 
 @dataclass
@@ -24,6 +29,7 @@ class Executor:
     spark: SparkSession
     summaries: dict[str, Summary]
     """By dataset."""
+    output: Location
     scratch: Location
 
     def __post_init__(self) -> None:
@@ -46,13 +52,11 @@ class Executor:
         size = self.summaries[data.name].stages[fit.stage]
         try:
             started = time.perf_counter()
-            frames = fit.model.fit(
-                Training(self.spark, data, fit.stage, size, fit.lead.seed, folder / "work")
-            )
-            tables = [folder / f"state-{number}" for number in range(len(frames))]
-            for frame, table in zip(frames, tables, strict=True):
-                frame.write.parquet(table.for_spark)
+            training = Training(self.spark, data, fit.stage, size, fit.lead.seed, folder)
+            tables = fit.model.fit(training)
             costs = {"fit_seconds": time.perf_counter() - started, "device": "cpu"}
+            if fit.stage == "test" and (place := export_location(self.output, fit.lead)):
+                write_table(fit.model.export(training, tables), place)
             return {key: outcome | costs for key, outcome in self._score(fit, tables).items()}
         finally:
             folder.remove_folder()
@@ -68,8 +72,6 @@ class Executor:
                     started = time.perf_counter()
                     tally = evaluate(trial.model, state, split, trial.metrics, (part, parts))
                     results.append((tally, time.perf_counter() - started))
-            for table in tables:
-                mapped.discard(table)
             return results
 
         outcomes = {}

@@ -5,6 +5,8 @@ import json
 
 from tabulate import tabulate
 
+from typing import Any
+from recspark.models.base import Range
 from recspark.runner.registry import MODELS, model_class
 
 
@@ -17,12 +19,18 @@ def _describe(name: str) -> str:
     kind = model_class(name)
     schema = kind.model_json_schema().get("properties", {})
     rows = [
-        (key, json.dumps(field["default"]).strip('"'), _meaning(field))
+        (key, json.dumps(field["default"]).strip('"'), _worth_trying(kind.space.get(key)), _meaning(field))
         for key, field in sorted(schema.items())
     ]
-    table = tabulate(rows, ["parameter", "default", "meaning"], "github", disable_numparse=True)
+    table = tabulate(rows, ["parameter", "default", "worth trying", "meaning"], "github", disable_numparse=True)
     summary = (inspect.getdoc(kind) or "").split("\n\n")[0]
     return f"## {name}\n\n{summary}" + (f"\n\n{table}" if rows else "")
+
+
+def _worth_trying(values: Range | list[Any] | None) -> str:
+    if isinstance(values, Range):
+        return f"{values.low:g} to {values.high:g}"
+    return ", ".join(json.dumps(value).strip('"') for value in values or [])
 
 
 def _meaning(field: dict[str, str]) -> str:

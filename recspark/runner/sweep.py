@@ -19,7 +19,7 @@ from recspark.results.tables import Key, Row, Tables, versions
 from recspark.runner.checks import check_data, check_executors, summarise
 from recspark.runner.config import Config
 from recspark.runner.contest import Contest
-from recspark.runner.execution import Executor
+from recspark.runner.execution import Executor, export_location
 from recspark.runner.fitting import Outcome
 from recspark.runner.plan import Fit, plan_trials
 from recspark.runner.progress import Progress
@@ -91,7 +91,7 @@ class Sweep:
             return self.contests[fit.lead.data.name, fit.lead.label].test_fit()
 
         with Progress(fits, on_terminal(self.spark)) as progress:
-            run_fits(Executor(self.spark, self.summaries, scratch), fits, on_finish)
+            run_fits(Executor(self.spark, self.summaries, self.config.location, scratch), fits, on_finish)
 
     def _record(self, fit: Fit, outcomes: dict[str, Outcome]) -> list[Row]:
         common = {"sweep_id": self.id, "finished_at": datetime.now(UTC), "split": fit.stage, "fold": 0}
@@ -113,6 +113,8 @@ class Sweep:
         results = export.flatten(rows, self.tables.results.schema)
         written = [str(self.tables.results.location), str(self.tables.sweeps.location)]
         written.append(str(export.write_csv(results, config.location)))
+        winners = filter(None, (contest.winner() for contest in self.contests.values()))
+        written += [str(place) for winner in winners if (place := export_location(config.location, winner))]
         if config.mlflow:
             new = [row for row in rows if row["sweep_id"] == self.id]
             written += tracking.log_sweep(config.mlflow, config.location, config.name, self.id, new, boards)

@@ -49,10 +49,7 @@ def trained(request, tmp_path_factory):
     data = request.getfixturevalue("prepared")(dataframe=taste_frame())
     folder = Location.of(str(tmp_path_factory.mktemp("state")))
     size = StageSummary.of(data, "test")
-    frames = model.fit(Training(request.getfixturevalue("spark"), data, "test", size, 0, folder / "work"))
-    tables = [folder / str(number) for number in range(len(frames))]
-    for frame, table in zip(frames, tables, strict=True):
-        frame.write.parquet(table.for_spark)
+    tables = model.fit(Training(request.getfixturevalue("spark"), data, "test", size, 0, folder))
     return label, model, load_state(tables), data.load("test")
 
 

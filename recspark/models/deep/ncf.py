@@ -10,12 +10,12 @@ from recspark.models.base import (
     Epochs,
     Factors,
     IterativeModel,
-    LearningRate,
     Reg,
     Resources,
     Scorer,
     State,
 )
+from recspark.models.gradient import LearningRate
 from recspark.models.ratings import Ratings
 
 

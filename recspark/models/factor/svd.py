@@ -1,63 +1,79 @@
-"""Funk's SVD: matrix factorisation by stochastic gradient descent."""
+"""Matrix factorisation by stochastic gradient descent: Funk's SVD, PMF and NMF."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 from numba import njit
 
-from recspark.models.base import (
-    Checkpoint,
-    Epochs,
-    Factors,
-    IterativeModel,
-    LearningRate,
-    Reg,
-    Resources,
-    Scorer,
-    State,
-)
-from recspark.models.biases import Biases
+from recspark.models.base import Checkpoint, Epochs, Factors, Range, Reg, Resources, Space
+from recspark.models.factor.base import FactorModel, factor_state, in_stars, small_factors
 from recspark.models.factor.examples import shuffled
-from recspark.models.factor.scoring import FactorScorer
-from recspark.models.lanes import LANES, aligned, load, prefetch, spread, store, total
+from recspark.models.gradient import GradientModel, LearningRate, Schedule
+from recspark.models.lanes import LANES, aligned, load, positive_part, prefetch, spread, store, total
 from recspark.models.ratings import Array, Ratings
 
-INITIAL_SPREAD = 0.007
 LOOKAHEAD = 8
 
 
-class SVD(IterativeModel):
-    """Funk's matrix factorisation by SGD: r = mean + b_u + b_i + p_u . q_i."""
+class PMF(FactorModel, GradientModel):
+    """Probabilistic matrix factorisation, at its most probable factors: r = p_u . q_i."""
+
+    space: ClassVar[Space] = {"factors": Range(16, 256), "reg": Range(0.01, 0.2), "learning_rate": Range(0.003, 0.03)}
+    non_negative: ClassVar[bool] = False
 
     factors: Factors = 64
     reg: Reg = 0.05
-    epochs: Epochs = 40
-    learning_rate: LearningRate = 0.007
-    biases: bool = True
-    """Fit the mean and the two offsets. Without them the rating is the dot product alone."""
+    epochs: Epochs = 60
+    schedule: Schedule = "linear"
 
     @property
     def cost(self) -> float:
         return self.epochs * (3 + self.factors / 16)
 
+    @property
+    def fits_biases(self) -> bool:
+        return False
+
     def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        assert train.scale
         random = np.random.default_rng(resources.seed)
-        mean = float(train.values.mean(dtype=np.float64)) if self.biases else 0.0
-        examples = shuffled(train, (train.values - np.float32(mean)) / np.float32(train.star), random)
-        p, q = (
-            aligned(INITIAL_SPREAD * random.standard_normal((rows, self.factors), np.float32))
-            for rows in (train.n_users, train.n_items)
-        )
-        user_bias, item_bias = np.zeros(train.n_users, np.float32), np.zeros(train.n_items, np.float32)
-        state = {"mean": mean, "users": p, "items": q, "user_bias": user_bias, "item_bias": item_bias}
-        rate, reg = np.float32(self.learning_rate), np.float32(self.reg)
-        for _ in range(self.epochs):
-            error = sgd_epoch(examples, p, q, user_bias, item_bias, rate, rate * self.biases, reg)
+        # Without biases the lowest rating counts as one star, so that every target is positive.
+        origin = train.values.mean(dtype=np.float64) if self.fits_biases else train.scale[0] - train.star
+        targets = in_stars(train, origin)
+        examples = shuffled(train, targets, random)
+        p, q = (self._start(random, rows, float(targets.mean())) for rows in (train.n_users, train.n_items))
+        state = factor_state(origin, p, q)
+        for rate in self.rates():
+            settings = np.array([rate, rate * self.fits_biases, self.reg], np.float32)
+            error = sgd_epoch(examples, p, q, state["user_bias"], state["item_bias"], *settings, self.non_negative)
             yield Checkpoint(state, loss=error * train.star**2 / len(train))
 
-    def scorer(self, state: State, train: Ratings) -> Scorer:
-        biases = Biases(state["mean"], state["user_bias"] * train.star, state["item_bias"] * train.star)
-        return FactorScorer(state["users"], state["items"], biases, train.star)
+    def _start(self, random: np.random.Generator, rows: int, mean: float) -> Array:
+        if not self.non_negative:
+            return small_factors(random, rows, self.factors)
+        return aligned(2 * np.sqrt(mean / self.factors) * random.random((rows, self.factors), np.float32))
+
+
+class NMF(PMF):
+    """Non-negative factors, fitted on the known ratings alone by projected SGD: r = p_u . q_i."""
+
+    non_negative: ClassVar[bool] = True
+
+
+class SVD(PMF):
+    """Funk's matrix factorisation by SGD: r = mean + b_u + b_i + p_u . q_i."""
+
+    reg: Reg = 0.04
+    epochs: Epochs = 40
+    learning_rate: LearningRate = 0.007
+    schedule: Schedule = "constant"
+    biases: bool = True
+    """Fit the mean and the two offsets. Without them it is `pmf`."""
+
+    @property
+    def fits_biases(self) -> bool:
+        return self.biases
 
 
 @njit(cache=True)
@@ -70,6 +86,7 @@ def sgd_epoch(
     rate: np.float32,
     bias_rate: np.float32,
     reg: np.float32,
+    non_negative: bool,
 ) -> float:
     """Take a gradient step for each example. Returns the sum of the squared errors that it met."""
     keep = np.float32(1) - rate * reg
@@ -89,6 +106,9 @@ def sgd_epoch(
         item_bias[i] += bias_rate * (error - reg * item_bias[i])
         for f in range(0, p.shape[1], LANES):
             p_u, q_i = load(p, u, f), load(q, i, f)
-            store(p, u, f, keep * p_u + rate * error * q_i)
-            store(q, i, f, keep * q_i + rate * error * p_u)
+            p_u, q_i = keep * p_u + rate * error * q_i, keep * q_i + rate * error * p_u
+            if non_negative:
+                p_u, q_i = positive_part(p_u), positive_part(q_i)
+            store(p, u, f, p_u)
+            store(q, i, f, q_i)
     return squared

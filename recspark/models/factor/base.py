@@ -1,0 +1,40 @@
+"""What the factor models share: how they start, and their state."""
+
+import numpy as np
+
+from recspark.models.base import Model, Scorer, State
+from recspark.models.biases import Biases
+from recspark.models.factor.scoring import FactorScorer
+from recspark.models.lanes import aligned
+from recspark.models.ratings import Array, Ratings
+
+INITIAL_SPREAD = 0.007
+"""Factors that start this small grow in order of their strength, which itself regularises."""
+
+
+def small_factors(random: np.random.Generator, rows: int, factors: int, spread: float = INITIAL_SPREAD) -> Array:
+    return aligned(spread * random.standard_normal((rows, factors), np.float32))
+
+
+def in_stars(train: Ratings, origin: float) -> Array:
+    """The ratings as distances from `origin`, in quarters of the scale."""
+    return (train.values - np.float32(origin)) / np.float32(train.star)
+
+
+class FactorModel(Model):
+    """Its state has `users` and `items`, and may have `origin`, `user_bias` and `item_bias`.
+
+    A rating is origin + star * (b_u + b_i + p_u . q_i).
+    """
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        if "origin" not in state:
+            return FactorScorer(state["users"], state["items"])
+        biases = Biases(state["origin"], state["user_bias"] * train.star, state["item_bias"] * train.star)
+        return FactorScorer(state["users"], state["items"], biases, train.star)
+
+
+def factor_state(origin: float, users: Array, items: Array) -> dict[str, Array]:
+    """With biases of zero."""
+    biases = {"user_bias": np.zeros(len(users), np.float32), "item_bias": np.zeros(len(items), np.float32)}
+    return {"origin": np.array(origin), "users": users, "items": items, **biases}

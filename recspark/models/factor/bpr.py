@@ -1,0 +1,88 @@
+"""Bayesian personalised ranking (Rendle et al., 2009)."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+from numba import njit
+
+from recspark.models.base import Checkpoint, Epochs, Factors, Range, Reg, Resources, Space
+from recspark.models.factor.base import FactorModel, factor_state, small_factors
+from recspark.models.factor.examples import shuffled
+from recspark.models.gradient import GradientModel, LearningRate, Schedule
+from recspark.models.lanes import LANES, load, prefetch, spread, store, total
+from recspark.models.negatives import NO_NEGATIVE, Negatives
+from recspark.models.ratings import Array, Ratings
+
+GROUP = 8
+
+
+class BPR(FactorModel, GradientModel):
+    """Learns to score each item that a user has above a sampled one that they do not."""
+
+    space: ClassVar[Space] = {"factors": Range(16, 256), "reg": Range(0.001, 0.05), "learning_rate": Range(0.01, 0.1)}
+
+    factors: Factors = 64
+    reg: Reg = 0.01
+    epochs: Epochs = 100
+    learning_rate: LearningRate = 0.05
+    schedule: Schedule = "linear"
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return False
+
+    @property
+    def cost(self) -> float:
+        return self.epochs * (15 + self.factors / 6)
+
+    def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        random, negatives = np.random.default_rng(resources.seed), Negatives(train)
+        examples = shuffled(train, train.values, random)
+        users, items = (examples[name].astype(np.int32) for name in ("user", "item"))
+        p, q = (small_factors(random, rows, self.factors) for rows in (train.n_users, train.n_items))
+        state = factor_state(0, p, q)
+        for rate in self.rates():
+            others = negatives.draw(users, random)
+            loss = bpr_epoch(users, items, others, p, q, state["item_bias"], np.float32(rate), np.float32(self.reg))
+            yield Checkpoint(state, loss / len(train))
+
+
+@njit(cache=True)
+def bpr_epoch(users: Array, items: Array, others: Array, p: Array, q: Array, bias: Array, rate: float, reg: float) -> float:
+    """Steps down -ln sigmoid(x_ui - x_uj), and returns its sum.
+
+    The margins of a group of examples are taken before any of its steps, so that they overlap in the processor.
+    """
+    one, keep, loss = np.float32(1), np.float32(1 - rate * reg), 0.0
+    pulls = np.empty(GROUP, np.float32)
+    for first in range(0, len(users), GROUP):
+        end = min(first + GROUP, len(users))
+        for n in range(first, end):
+            u, i, j = users[n], items[n], max(others[n], 0)
+            products = spread(0)
+            for f in range(0, p.shape[1], LANES):
+                products += load(p, u, f) * (load(q, i, f) - load(q, j, f))
+            pulls[n - first] = -total(products) - bias[i] + bias[j]
+        odds = 1.0
+        for n in range(first, end):
+            against = np.exp(min(pulls[n - first], np.float32(30)))
+            pulls[n - first] = against / (one + against)
+            odds *= one + against * (others[n] != NO_NEGATIVE)
+        loss += np.log(odds)
+
+        for n in range(first, end):
+            u, i, j, step = users[n], items[n], others[n], rate * pulls[n - first]
+            if j == NO_NEGATIVE:
+                continue
+            bias[i], bias[j] = keep * bias[i] + step, keep * bias[j] - step
+            soon = min(n + GROUP, len(users) - 1)
+            for f in range(0, p.shape[1], LANES):
+                prefetch(p, users[soon], f)
+                prefetch(q, items[soon], f)
+                prefetch(q, others[soon], f)
+                p_u, q_i, q_j = load(p, u, f), load(q, i, f), load(q, j, f)
+                store(p, u, f, keep * p_u + step * (q_i - q_j))
+                store(q, i, f, keep * q_i + step * p_u)
+                store(q, j, f, keep * q_j - step * p_u)
+    return loss

@@ -1,0 +1,122 @@
+"""The conditional draws of Bayesian matrix factorisation."""
+
+import numpy as np
+from numba import njit
+
+from recspark.models.lanes import LANES, blend, dot, load, spread, store
+from recspark.models.ratings import Array
+
+CHUNK = 128
+
+
+@njit(cache=True, error_model="numpy")
+def draw_rows(
+    rows: tuple[Array, Array, Array],
+    own: tuple[Array, Array],
+    other: tuple[Array, Array],
+    means: Array,
+    precisions: Array,
+    noise: float,
+    normals: Array,
+    work: tuple[Array, Array],
+) -> float:
+    """Draw each row's factors and then its bias, given the other side. Returns the sum of squared errors.
+
+    The prior of row r is N(means[r], diag(1 / precisions)), with the bias in the last place, and ratings
+    have the precision `noise`. `normals` holds a standard normal for each value that is drawn.
+    """
+    (starts, columns, targets), (factors, biases), (other_factors, other_biases) = rows, own, other
+    system, chunk = work
+    rank, squared = len(precisions) - 1, 0.0
+    right = len(system) - 1  # the row of `system` that holds the right-hand side
+    for row in range(len(factors)):
+        first, end = starts[row], starts[row + 1]
+        system[:] = 0
+        for start in range(first, end, CHUNK):
+            count = min(CHUNK, end - start)
+            for f in range(0, chunk.shape[1], LANES):
+                sums = load(system, right, f)
+                for n in range(count):
+                    column = np.uint32(columns[start + n])
+                    vector = load(other_factors, column, f)
+                    store(chunk, n, f, vector)
+                    sums += (targets[start + n] - other_biases[column] - biases[row]) * vector
+                store(system, right, f, sums)
+            _add_outer_products(system, chunk, count, rank)
+        for f in range(rank):
+            system[f, f] += precisions[f] / noise
+            system[right, f] += precisions[f] / noise * means[row, f]
+
+        _eliminate(system, rank)
+        factors[row] = 0
+        for f in range(rank - 1, -1, -1):
+            shifted = system[right, f] + normals[row, f] * np.sqrt(system[f, f] / noise)
+            factors[row, f] = (shifted - dot(system, f, factors, row)) / system[f, f]
+
+        errors, squares = 0.0, 0.0
+        for n in range(first, end):
+            column = np.uint32(columns[n])
+            error = targets[n] - other_biases[column] - dot(factors, row, other_factors, column)
+            errors, squares = errors + error, squares + error * error
+        precision = precisions[rank] + noise * (end - first)
+        bias = (precisions[rank] * means[row, rank] + noise * errors) / precision
+        biases[row] = bias = bias + normals[row, rank] / np.sqrt(precision)
+        squared += squares - 2 * bias * errors + (end - first) * bias * bias
+    return squared
+
+
+@njit(inline="always")
+def _add_outer_products(system: Array, chunk: Array, count: int, rank: int) -> None:
+    """Add chunk' chunk to the upper triangle, in blocks of eight rows that stay in registers."""
+    for r in range(0, rank, 8):
+        for f in range(r // LANES * LANES, chunk.shape[1], LANES):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = spread(0)
+            for n in range(count):
+                v, x = load(chunk, n, f), chunk[n, r:]
+                s0, s1, s2, s3 = s0 + x[0] * v, s1 + x[1] * v, s2 + x[2] * v, s3 + x[3] * v
+                s4, s5, s6, s7 = s4 + x[4] * v, s5 + x[5] * v, s6 + x[6] * v, s7 + x[7] * v
+            for offset, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                store(system, r + offset, f, load(system, r + offset, f) + sums)
+
+
+@njit(inline="always")
+def _eliminate(system: Array, rank: int) -> None:
+    """Gaussian elimination of a symmetric system from its upper triangle, which leaves D L' of A = L D L'."""
+    right = len(system) - 1
+    for pivot in range(rank):
+        inverse = np.float32(1) / system[pivot, pivot]
+        for f in range((pivot + 1) // LANES * LANES, system.shape[1], LANES):
+            line = inverse * load(system, pivot, f)
+            for r in range(pivot + 1, min(rank, f + LANES)):
+                store(system, r, f, load(system, r, f) - system[pivot, r] * line)
+        solved = inverse * system[right, pivot]
+        ahead, line_ahead = system[right, pivot + 1 : rank], system[pivot, pivot + 1 : rank]
+        for r in range(len(ahead)):
+            ahead[r] -= solved * line_ahead[r]
+
+
+@njit(cache=True, error_model="numpy")
+def draw_effects(
+    starts: Array, rows: Array, norms: Array, left: Array, effects: Array, ratios: Array, noise: Array, work: Array
+) -> None:
+    """Draw, one column of the ratings at a time, its effect on the prior mean of the rows that have it.
+
+    `left` is what the prior means leave of the rows' values, and is kept so. In each place, `ratios` is the
+    effects' precision over the rows', and `noise` is a standard normal over the root of the rows' precision.
+    """
+    one = np.float32(1)
+    for column in range(len(effects)):
+        having, weight = rows[starts[column] : starts[column + 1]], np.float32(0)
+        for row in having:
+            weight += norms[np.uint32(row)] ** 2
+        for f in range(0, left.shape[1], LANES):
+            sums = spread(0)
+            for row in having:
+                sums += norms[np.uint32(row)] * load(left, row, f)
+            store(work, 0, f, sums)
+        for f in range(len(ratios)):
+            precision = weight + ratios[f]
+            drawn = (work[0, f] + weight * effects[column, f]) / precision + noise[column, f] / np.sqrt(precision)
+            work[0, f], effects[column, f] = effects[column, f] - drawn, drawn
+        for row in having:
+            blend(one, left, row, norms[np.uint32(row)], work, 0)

@@ -1,0 +1,106 @@
+"""Koren's SVD++ (2008) and timeSVD++ (2009)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from recspark.models.base import Checkpoint, Epochs, Factors, Range, Reg, Resources, Scorer, Space, State
+from recspark.models.factor.base import FactorModel, in_stars, small_factors
+from recspark.models.factor.calendar import Calendar
+from recspark.models.factor.histories import Rows, Terms, Vectors, history_epoch, user_vectors
+from recspark.models.gradient import GradientModel, Schedule
+from recspark.models.lanes import aligned
+from recspark.models.ratings import Array, Ratings
+
+NOTHING = np.empty(0, np.float32)
+
+
+class SVDpp(FactorModel, GradientModel):
+    """SVD++: which items a user has at all, rated or not, adds to their vector."""
+
+    space: ClassVar[Space] = {"factors": Range(16, 256), "reg": Range(0.01, 0.2), "learning_rate": Range(0.002, 0.02)}
+
+    factors: Factors = 64
+    reg: Reg = 0.06
+    epochs: Epochs = 50
+    schedule: Schedule = "linear"
+
+    @property
+    def cost(self) -> float:
+        return self.epochs * (15 + self.factors / 8)
+
+    def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        random, origin = np.random.default_rng(resources.seed), train.values.mean(dtype=np.float64)
+        rows, terms = self._rows(train, in_stars(train, origin)), self._terms(train)
+        p, q = (small_factors(random, count, self.factors) for count in (train.n_users, train.n_items))
+        y = aligned(np.zeros_like(q))
+        vectors = Vectors(p[:0], q, aligned(y), y) if len(rows.residuals) else Vectors(p, q, y[:0], y)
+        state = {"origin": np.array(origin), "weights": terms.weights, **vectors._asdict()}
+        scratch = aligned(np.zeros((3, self.factors)))
+        for rate in self.rates():
+            order = random.permutation(train.n_users)
+            error = history_epoch(order, rows, terms, vectors, scratch, np.float32(rate), np.float32(self.reg))
+            yield Checkpoint(state, loss=error * train.star**2 / len(train))
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        users = user_vectors(self._rows(train, NOTHING), Vectors(*(state[name] for name in Vectors._fields)))
+        user_bias, item_bias = state["weights"][: train.n_users], state["weights"][train.n_users :][: train.n_items]
+        plain = {"users": users, "items": state["q"], "user_bias": user_bias, "item_bias": item_bias}
+        return super().scorer({"origin": state["origin"], **plain}, train)
+
+    def _rows(self, train: Ratings, targets: Array) -> Rows:
+        return Rows(train.starts, train.items, targets, NOTHING, train.history.starts, train.history.items)
+
+    def _terms(self, train: Ratings) -> Terms:
+        """The users' biases, and then the items'."""
+        slots = np.column_stack([train.users, train.items + train.n_users]).astype(np.uint32)
+        weights = np.zeros(train.n_users + train.n_items, np.float32)
+        return Terms(slots, np.ones(slots.shape, np.float32), weights, np.ones(2, np.float32))
+
+
+class TimeSVDpp(SVDpp):
+    """SVD++ whose biases move: an item's by time bin, and a user's by a drift and by the day."""
+
+    needs_times: ClassVar[bool] = True
+
+    bins: int = Field(30, ge=1, le=1000)
+    """Equal periods of the training range, each with its own item biases."""
+    bin_speed: float = Field(0.05, ge=0)
+    """The bins' learning rate, as a share of `learning_rate`."""
+    drift_speed: float = Field(0.005, ge=0)
+    """The same for the users' drift."""
+    day_speed: float = Field(0.5, ge=0)
+    """The same for a user's term for each day."""
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        weights = state["weights"][train.n_users + train.n_items :] * train.star
+        return TimeScorer(super().scorer(state, train), Calendar(train, self.bins), weights)
+
+    def _terms(self, train: Ratings) -> Terms:
+        fixed, calendar = super()._terms(train), Calendar(train, self.bins)
+        slots, values = calendar.terms(train.users, train.items, train.times)
+        return Terms(
+            np.hstack([fixed.slots, slots + len(fixed.weights)]),
+            np.hstack([fixed.values, values]),
+            np.zeros(len(fixed.weights) + calendar.size, np.float32),
+            np.array([*fixed.speeds, self.bin_speed, self.drift_speed, self.day_speed], np.float32),
+        )
+
+
+@dataclass
+class TimeScorer(Scorer):
+    """Lists are ranked as of the end of training. A user's own terms cannot change their order."""
+
+    timeless: Scorer
+    calendar: Calendar
+    weights: Array
+
+    def score(self, users: Array) -> Array:
+        return self.timeless.score(users) + self.weights[self.calendar.last_bins]
+
+    def predict(self, users: Array, items: Array, times: Array) -> Array:
+        slots, values = self.calendar.terms(users, items, times)
+        return self.timeless.predict(users, items, times) + (self.weights[slots] * values).sum(axis=1)

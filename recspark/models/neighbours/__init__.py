@@ -1,0 +1,1 @@
+"""Models that judge by similar users or similar items."""

@@ -1,0 +1,93 @@
+"""Clusters of users."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from typing import ClassVar
+import numpy as np
+from pydantic import Field
+
+from recspark.models.base import NO_ANSWER, Checkpoint, Epochs, IterativeModel, Resources, Scorer, State, Range, Space
+from recspark.models.biases import Biases
+from recspark.models.ratings import Array, Ratings
+
+USERS_AT_ONCE = 2**14
+
+
+class KMeans(IterativeModel):
+    """Clusters users by the cosine of their ratings, then predicts and ranks from the user's cluster."""
+
+    space: ClassVar[Space] = {"clusters": Range(5, 300), "reg": Range(3, 100)}
+
+    clusters: int = Field(50, ge=1, le=10_000)
+    """The number of clusters."""
+    epochs: Epochs = 15
+    reg: float = Field(20, ge=0)
+    """Damping: a cluster's offset for an item is taken as if this many more members had none."""
+
+    @property
+    def needs_ratings(self) -> bool:
+        return False
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        return ("epochs", "reg")
+
+    @property
+    def cost(self) -> float:
+        return self.epochs * (10 + self.clusters / 5)
+
+    def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        users, votes = train.users, _votes(train)
+        lengths = np.sqrt(np.bincount(users, votes**2)).astype(np.float32)
+        directions = votes / np.where(lengths > 0, lengths, 1)[users]
+        matrix = train.matrix(directions)
+        blocks = [matrix[first : first + USERS_AT_ONCE] for first in range(0, train.n_users, USERS_AT_ONCE)]
+        clusters = min(self.clusters, train.n_users)
+        member_of = np.random.default_rng(resources.seed).permutation(train.n_users) % clusters
+        for _ in range(self.epochs):
+            centres = _totals(train, member_of, directions, clusters)
+            centres /= np.linalg.norm(centres, axis=1, keepdims=True).clip(min=1e-12)
+            columns = np.ascontiguousarray(centres.T)
+            best = [(cosines.argmax(axis=1), cosines.max(axis=1)) for cosines in (b @ columns for b in blocks)]
+            member_of, cosine = map(np.concatenate, zip(*best, strict=True))
+            yield Checkpoint({"member_of": member_of}, loss=float(1 - cosine.mean()))
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        member_of = state["member_of"]
+        residuals = train.values - train.baseline.predict(train.users, train.items)
+        counts, votes, residual = (
+            _totals(train, member_of, values, member_of.max() + 1)
+            for values in (np.ones_like(residuals), _votes(train), residuals)
+        )
+        offsets = residual / (counts + self.reg).clip(min=1)
+        baseline = train.baseline if train.scale else None
+        return ClusterScorer(member_of, np.where(counts > 0, votes, NO_ANSWER), offsets, baseline)
+
+
+def _votes(train: Ratings) -> Array:
+    return train.values if train.scale else np.ones_like(train.values)
+
+
+def _totals(train: Ratings, member_of: Array, values: Array, clusters: int) -> Array:
+    """The sum of `values` for each cluster and item."""
+    cells = member_of.repeat(np.diff(train.starts)) * train.n_items + train.items
+    return np.bincount(cells, values, clusters * train.n_items).reshape(clusters, -1).astype(np.float32)
+
+
+@dataclass
+class ClusterScorer(Scorer):
+    """Ranks by the sum of the cluster's ratings, and predicts the baseline plus the cluster's offset."""
+
+    member_of: Array
+    votes: Array
+    offsets: Array
+    baseline: Biases | None
+
+    def score(self, users: Array) -> Array:
+        return self.votes[self.member_of[users]]
+
+    def predict(self, users: Array, items: Array, times: Array) -> Array:
+        if self.baseline is None:
+            return self.votes[self.member_of[users], items]
+        return self.baseline.predict(users, items) + self.offsets[self.member_of[users], items]
