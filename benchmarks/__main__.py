@@ -4,7 +4,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import factorisation, sweeps  # noqa: F401
+from benchmarks import deep, factorisation, minhash, neighbours, sweeps  # noqa: F401
 from benchmarks.harness import BENCHMARKS
 
 names = sys.argv[1:] or [name for name, benchmark in BENCHMARKS.items() if not benchmark.slow]

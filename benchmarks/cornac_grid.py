@@ -21,7 +21,5 @@ axes = [
 model = cornac.models.MF(learning_rate=grid["learning_rate"], seed=0)
 search = GridSearch(model, axes, rmse, tuning).fit(tuning.train_set, tuning.val_set)
 
-result, _ = BaseMethod.from_splits(train, test).evaluate(
-    model.clone(search.best_params), [rmse], user_based=False
-)
+result, _ = BaseMethod.from_splits(train, test).evaluate(model.clone(search.best_params), [rmse], user_based=False)
 print(result.metric_avg_results["RMSE"])

@@ -10,11 +10,10 @@ from recspark.models.base import Scorer
 
 
 @cache
-def cornac_split():
+def cornac_split(binary=False):
     split = ml_1m()
-    return BaseMethod.from_splits(
-        triples(split.train), triples(split.held_out), rating_threshold=4, exclude_unknowns=True, seed=0
-    )
+    rows = [(user, item, 1.0 if binary else rating) for user, item, rating in triples(split.train)]
+    return BaseMethod.from_splits(rows, triples(split.held_out), rating_threshold=4, exclude_unknowns=True, seed=0)
 
 
 class CornacScorer(Scorer):

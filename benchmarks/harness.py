@@ -7,10 +7,12 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
 
@@ -77,7 +79,8 @@ def triples(ratings):
 
 
 def train(model):
-    return deque(model.fit(ml_1m().train, Resources()), maxlen=1)[0].state
+    """On a fresh view of the rows, so that nothing worked out for an earlier fit is at hand."""
+    return deque(model.fit(replace(ml_1m().train), Resources()), maxlen=1)[0].state
 
 
 def quality(model, state, metric):
@@ -110,9 +113,7 @@ def peer_quality(scorer, metric):
 def run(*command):
     """A whole process, on every core. Returns what it printed."""
     environment = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
-    return subprocess.run(
-        command, check=True, capture_output=True, text=True, cwd=ROOT, env=environment
-    ).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True, cwd=ROOT, env=environment).stdout
 
 
 def submit(config, *options):
@@ -121,3 +122,12 @@ def submit(config, *options):
         YAML().dump({"output": f"{folder}/output", **config}, Path(folder, "config.yaml"))
         run("spark-submit", *options, "jobs/sweep.py", "--config", f"{folder}/config.yaml")
         return pd.read_csv(f"{folder}/output/results.csv")
+
+
+def rmse_of(predictions):
+    """For a peer that predicts the held-out rows itself."""
+    return f"rmse {np.sqrt(np.mean((np.clip(predictions, 1, 5) - ml_1m().held_out.values) ** 2)):.4f}"
+
+
+def our_fit_and_score(model, metric):
+    return Result(*timed(lambda: quality(model, train(model), metric)))

@@ -47,8 +47,6 @@ def prepared(spark, tmp_path_factory):
     root = Location.of(str(tmp_path_factory.mktemp("prepared")))
 
     def make(split=None, seed=0, **keys):
-        return prepare(
-            spark, Dataset(name="d", **keys), SplitConfig(**split or {}), seed, root / uuid.uuid4().hex
-        )
+        return prepare(spark, Dataset(name="d", **keys), SplitConfig(**split or {}), seed, root / uuid.uuid4().hex)
 
     return make

@@ -1,14 +1,14 @@
 """Spark MLlib's alternating least squares."""
 
 from collections.abc import Iterable, Iterator
-
 from typing import ClassVar
+
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 from pyspark.sql import DataFrame
 
 from recspark.cluster.base import ClusterModel, Training
-from recspark.models.base import Epochs, Factors, Scorer, State, Range, Space
+from recspark.models.base import Epochs, Factors, Range, Scorer, Space, State
 from recspark.models.biases import Biases
 from recspark.models.factor.scoring import FactorScorer
 from recspark.models.ratings import Ratings

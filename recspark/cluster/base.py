@@ -9,12 +9,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
+from recspark.cluster.tasks import slots
 from recspark.data import mapped
 from recspark.data.prepared import Prepared, Stage
 from recspark.data.summary import StageSummary
 from recspark.models.base import Model, State
 from recspark.models.ratings import Array
 from recspark.storage import Location
+
+RATINGS_A_PART = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,12 @@ class Training:
     def rows(self) -> DataFrame:
         """`user`, `item` and `value`."""
         return self.prepared.training_rows(self.spark, self.stage)
+
+    @property
+    def parts(self) -> int:
+        """How many tasks a step is cut into: a multiple of the slots, with a few million ratings in each."""
+        at_once = slots(self.spark)
+        return at_once * (1 + self.size.training_rows // (at_once * RATINGS_A_PART))
 
     def save(self, frame: DataFrame) -> Location:
         """Compute a step once. Unlike a cache, the table outlives an executor, and every task can load it."""

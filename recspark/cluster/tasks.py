@@ -8,12 +8,15 @@ from typing import TypeVar
 from zipimport import zipimporter
 
 import pandas as pd
+from pyspark.resource import ResourceProfile
 from pyspark.sql import SparkSession
 
 T = TypeVar("T")
 
 
-def run_tasks(spark: SparkSession, work: Callable[[int], T], count: int = 1) -> list[T]:
+def run_tasks(
+    spark: SparkSession, work: Callable[[int], T], count: int = 1, profile: ResourceProfile | None = None
+) -> list[T]:
     """`work(0)` to `work(count - 1)`, each in a Spark task of its own. Results must be small."""
 
     def udf(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -21,7 +24,7 @@ def run_tasks(spark: SparkSession, work: Callable[[int], T], count: int = 1) -> 
             yield pd.DataFrame({"result": [pickle.dumps(work(int(number))) for number in batch["id"]]})
         _shorten_next_task()
 
-    results = spark.range(count, numPartitions=count).mapInPandas(udf, "result binary")
+    results = spark.range(count, numPartitions=count).mapInPandas(udf, "result binary", profile=profile)
     return [pickle.loads(row.result) for row in results.collect()]
 
 

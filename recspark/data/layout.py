@@ -95,7 +95,5 @@ def _separator(line: str) -> str:
 def _rows(lines: list[str], separator: str) -> list[list[str]]:
     """Python's reader takes a separator of one character, so a control character stands in for a longer."""
     single = separator if len(separator) == 1 else "\x1f"
-    rows = csv.reader(
-        (line.replace(separator, single) for line in lines), delimiter=single, skipinitialspace=True
-    )
+    rows = csv.reader((line.replace(separator, single) for line in lines), delimiter=single, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in rows]

@@ -65,9 +65,7 @@ def batches(table: Location, columns: list[str] | None = None) -> Iterator[dict[
 
 def _open(table: Location) -> Iterator[pq.ParquetFile]:
     if not (files := table.files()):
-        raise FileNotFoundError(
-            f"this executor cannot see {table}; on a cluster, output must be shared storage"
-        )
+        raise FileNotFoundError(f"this executor cannot see {table}; on a cluster, output must be shared storage")
     for file in files:
         system, path = file.for_arrow()
         yield pq.ParquetFile(path, filesystem=system)

@@ -21,9 +21,7 @@ log = logging.getLogger(__name__)
 ROWS_A_PARTITION = 1_000_000
 
 
-def prepare(
-    spark: SparkSession, dataset: Dataset, split: SplitConfig, seed: int, folder: Location
-) -> Prepared:
+def prepare(spark: SparkSession, dataset: Dataset, split: SplitConfig, seed: int, folder: Location) -> Prepared:
     sources = _read(spark, dataset, split, seed)
     rows = _join(sources)
     if not all(source.cheap_to_repeat for source, _ in sources):
@@ -42,9 +40,7 @@ def prepare(
     return prepared
 
 
-def _read(
-    spark: SparkSession, dataset: Dataset, split: SplitConfig, seed: int
-) -> list[tuple[Source, Column]]:
+def _read(spark: SparkSession, dataset: Dataset, split: SplitConfig, seed: int) -> list[tuple[Source, Column]]:
     """Each source, with the side that its rows fall on."""
     if dataset.train:
         carved = random_side(0 if dataset.validation else split.validation, 0, seed)
@@ -65,9 +61,7 @@ def _read(
 
 def _join(sources: list[tuple[Source, Column]]) -> DataFrame:
     if len({"rating" in source.rows.columns for source, _ in sources}) > 1:
-        raise InputError(
-            "; ".join(["only some files have ratings", *(f"{s.name}: {s.how}" for s, _ in sources)])
-        )
+        raise InputError("; ".join(["only some files have ratings", *(f"{s.name}: {s.how}" for s, _ in sources)]))
     parts = [source.rows.withColumn("side", side) for source, side in sources]
     for source, _ in sources:
         log.info("Reading %s: %s", source.name, source.how)

@@ -90,9 +90,7 @@ def _read_text(spark: SparkSession, location: Location, files: list[Location], d
     return Source(str(location), reduce(DataFrame.unionByName, (rows for rows, _ in parts)), how)
 
 
-def _read_layout(
-    spark: SparkSession, layout: Layout, paths: list[str], dataset: Dataset
-) -> tuple[DataFrame, str]:
+def _read_layout(spark: SparkSession, layout: Layout, paths: list[str], dataset: Dataset) -> tuple[DataFrame, str]:
     names = layout.names
     samples = [[row[n] for row in layout.sample if n < len(row) and row[n]] for n in range(len(names))]
     roles = find_roles(names, [any(map(_NUMBER.fullmatch, sample)) for sample in samples], dataset.columns)
@@ -114,9 +112,7 @@ def _read_layout(
     )
     used = [F.coalesce(F.col(positions[n]), F.lit("")) for n in roles.values()]
     not_data = {tuple(row[n] if n < len(row) else "" for n in roles.values()) for row in [[], *layout.above]}
-    matches = (
-        reduce(and_, (c == text for c, text in zip(used, row, strict=True))) for row in sorted(not_data)
-    )
+    matches = (reduce(and_, (c == text for c, text in zip(used, row, strict=True))) for row in sorted(not_data))
     ids = F.concat(*used[:2])
     faults = {
         "more cells than the header has": F.col(positions[-1]) != "",
@@ -141,9 +137,7 @@ def _normalise(
     checks = dict(faults or {})
     for role in values:
         unread = F.col(role).isNull()
-        checks[causes.get(role, f"no {role} id")] = (
-            unread & ~cells.is_blank(*raw[role]) if role in causes else unread
-        )
+        checks[causes.get(role, f"no {role} id")] = unread & ~cells.is_blank(*raw[role]) if role in causes else unread
     cause = F.coalesce(*(F.when(check, text) for text, check in checks.items()))
     shown = F.concat_ws(" | ", *(F.coalesce(cell.cast("string"), F.lit("")) for cell, _ in raw.values()))
     fault = F.when(reduce(or_, checks.values()), F.concat(shown, F.lit("  ("), cause, F.lit(")")))

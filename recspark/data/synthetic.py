@@ -37,9 +37,7 @@ def generate(spark: SparkSession, size: Synthetic) -> DataFrame:
         _long_tail(draw("item"), size.items, head=50).alias("popular"),
         draw("time").alias("age"),
     )
-    rows = rows.withColumn(
-        "item", F.when(draw("group") < SHARE_IN_OWN_GROUP, in_own_group).otherwise(popular)
-    )
+    rows = rows.withColumn("item", F.when(draw("group") < SHARE_IN_OWN_GROUP, in_own_group).otherwise(popular))
 
     biases = 0.4 * trait("user bias", user) + 0.45 * trait("item bias", item)
     taste = sum(

@@ -70,6 +70,8 @@ def _tally(evidence: Evidence, metrics: Sequence[Metric]) -> Tally:
     tally = Tally({"fallback_rate": formulas.mean_of(evidence.fell_back)}, users=[evidence.judged])
     if evidence.recommender.predicts_ratings:
         tally.totals["eval_loss"] = formulas.squared_error(evidence)
+    elif len(losses := evidence.recommender.losses(evidence.users, evidence.items)):
+        tally.totals["eval_loss"] = formulas.mean_of(losses)
     for metric in metrics:
         if metric.formula.finish:
             tally.totals[metric] = metric.tally(evidence)

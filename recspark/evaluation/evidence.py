@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from recspark.evaluation.recommender import Recommender
-from recspark.evaluation.topk import NO_ITEM
+from recspark.models.base import NO_ITEM
 from recspark.models.ratings import Array, Ratings, Scale
 
 

@@ -7,7 +7,7 @@ totals for a block of users, which add up across blocks, and the value that foll
 import numpy as np
 
 from recspark.evaluation.evidence import Evidence
-from recspark.evaluation.topk import NO_ITEM
+from recspark.models.base import NO_ITEM
 from recspark.models.ratings import Array
 
 ROC_BINS = 2**16

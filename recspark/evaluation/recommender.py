@@ -23,26 +23,25 @@ class Recommender:
 
     def top(self, users: Array, k: int) -> Array:
         """Each user's best `k` items among those that they do not have in training."""
-        seen = self.train.history
         lists = np.empty((len(users), min(k, self.train.n_items)), np.int32)
         for scorer, chosen in self._scorers(users):
             for rows in self._blocks(np.flatnonzero(chosen)):
-                scores = np.require(scorer.score(users[rows]), np.float32, ["C", "W"])
-                if scores.shape != (len(rows), self.train.n_items):
-                    raise ValueError(f"scores have shape {scores.shape}, not (users, {self.train.n_items})")
-                lists[rows] = top_k(scores, users[rows], seen.starts, seen.items, lists.shape[1])
+                own = scorer.top(users[rows], lists.shape[1])
+                lists[rows] = self._rank(scorer, users[rows], lists.shape[1]) if own is None else own
         return lists
+
+    def losses(self, users: Array, items: Array) -> Array:
+        """Of the pairs that the model knows, if it has a loss. `users` is sorted."""
+        known = (users < self.train.n_users) & (items < self.train.n_items)
+        parts = (self.scorer.losses(users[rows], items[rows]) for rows in self._pair_blocks(users, known))
+        return np.concatenate([[], *(part for part in parts if part is not None)])
 
     def predict(self, users: Array, items: Array, times: Array) -> tuple[Array, Array]:
         """The unclipped value of each pair, and whether the fallback gave it. `users` is sorted."""
         values = np.full(len(users), NO_ANSWER, np.float32)
-        known_item = items < self.train.n_items
         for scorer, chosen in self._scorers(users):
-            rows = np.flatnonzero(chosen & known_item)
-            owners = users[rows]
-            for block in self._blocks(np.unique(owners)):
-                part = rows[owners.searchsorted(block[0]) : owners.searchsorted(block[-1], "right")]
-                values[part] = scorer.predict(users[part], items[part], times[part] if len(times) else times)
+            for rows in self._pair_blocks(users, chosen & (items < self.train.n_items)):
+                values[rows] = scorer.predict(users[rows], items[rows], times[rows] if len(times) else times)
         if not (values < np.inf).all():
             raise FloatingPointError("the model diverged: its predictions are not finite")
 
@@ -62,3 +61,15 @@ class Recommender:
     def _blocks(self, rows: Array) -> list[Array]:
         size = max(32, SCORES_AT_ONCE // self.train.n_items)
         return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+    def _pair_blocks(self, users: Array, chosen: Array) -> list[Array]:
+        """The chosen rows, a block of users at a time."""
+        rows = np.flatnonzero(chosen)
+        firsts = [block[0] for block in self._blocks(np.unique(users[rows]))]
+        return np.split(rows, users[rows].searchsorted(firsts))[1:]
+
+    def _rank(self, scorer: Scorer, users: Array, k: int) -> Array:
+        scores, seen = np.require(scorer.score(users), np.float32, ["C", "W"]), self.train.history
+        if scores.shape != (len(users), self.train.n_items):
+            raise ValueError(f"scores have shape {scores.shape}, not (users, {self.train.n_items})")
+        return top_k(scores, users, seen.starts, seen.items, k)

@@ -3,10 +3,9 @@
 import numpy as np
 from numba import njit
 
-from recspark.models.base import NO_ANSWER
+from recspark.models.base import NO_ANSWER, NO_ITEM
 from recspark.models.ratings import Array
 
-NO_ITEM = -1
 _STRIDE = 64
 
 

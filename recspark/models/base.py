@@ -20,6 +20,9 @@ State = Mapping[str, Any]
 NO_ANSWER = -np.inf
 """The score for an item that must not be listed, or for a rating that is left to the fallback."""
 
+NO_ITEM = -1
+"""Fills the end of a short list."""
+
 Factors = Annotated[int, Field(ge=1, le=4096, description="Length of a user's and an item's vector.")]
 Reg = Annotated[float, Field(ge=0, description="Strength of the L2 penalty.")]
 Epochs = Annotated[int, Field(ge=1, le=100_000, description="Passes over the training data.")]
@@ -49,6 +52,10 @@ class Resources:
 
     seed: int = 0
     threads: int = 1
+    gpus: tuple[str, ...] | None = None
+    """The addresses that Spark gave the task, or None where it may use any GPU of the machine."""
+    locks: str | None = None
+    """A folder through which the fits on one executor take turns on a GPU."""
 
 
 class Scorer(ABC):
@@ -62,6 +69,14 @@ class Scorer(ABC):
         """The value of each pair: a rating, if the model predicts ratings. Pairs come grouped by user."""
         distinct, rows = np.unique(users, return_inverse=True)
         return self.score(distinct)[rows, items]
+
+    def top(self, users: Array, k: int) -> Array | None:
+        """Each user's best `k` unseen items, from a model that has a faster way than ranking `score`."""
+        return None
+
+    def losses(self, users: Array, items: Array) -> Array | None:
+        """The training loss of these held-out pairs, from a model that only ranks and has one."""
+        return None
 
 
 class Model(Section, ABC):
@@ -102,6 +117,14 @@ class Model(Section, ABC):
     def cost(self) -> float:
         """Rough nanoseconds of training for each rating. It orders the fits and paces the progress bar."""
         return 50.0
+
+    @property
+    def wants_gpu(self) -> bool:
+        return False
+
+    def missing_device(self, resources: Resources) -> bool:
+        """Whether it insists on a GPU that a task with these resources lacks."""
+        return False
 
     def refusal(self, n_users: int, n_items: int) -> str | None:
         """Why it cannot train on data of this size, if it cannot. Asked before any model trains."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-
 from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
-from recspark.models.base import Checkpoint, Resources, Scorer, State, Range, Space, TaskModel
+from recspark.models.base import Checkpoint, Range, Resources, Scorer, Space, State, TaskModel
 from recspark.models.biases import DAMPING, Biases, damped_biases
 from recspark.models.ratings import Array, Ratings
 

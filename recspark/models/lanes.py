@@ -14,7 +14,7 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from recspark.models.ratings import Array
+from recspark.models.ratings import Array, Number
 
 intrinsic: Any = extending.intrinsic  # its callers leave out the first argument, which its stubs do not know
 
@@ -123,9 +123,7 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = values[0]
         while half := sums.type.count // 2:
-            sums = builder.fadd(
-                _pick(builder, sums, range(half)), _pick(builder, sums, range(half, 2 * half))
-            )
+            sums = builder.fadd(_pick(builder, sums, range(half)), _pick(builder, sums, range(half, 2 * half)))
         return builder.extract_element(sums, _INDEX(0))
 
     return types.float32(vector), emit
@@ -168,7 +166,7 @@ _define([operator.mul, operator.imul], ir.IRBuilder.fmul)
 
 
 @njit(inline="always")
-def dot(left: Array, row: int, right: Array, other: int) -> float:
+def dot(left: Array, row: Number, right: Array, other: Number) -> Number:
     """`left[row] @ right[other]`."""
     products = spread(0)
     for f in range(0, left.shape[1], LANES):
@@ -177,14 +175,14 @@ def dot(left: Array, row: int, right: Array, other: int) -> float:
 
 
 @njit(inline="always")
-def blend(keep: float, target: Array, row: int, weight: float, source: Array, other: int) -> None:
+def blend(keep: Number, target: Array, row: Number, weight: Number, source: Array, other: Number) -> None:
     """`target[row] = keep * target[row] + weight * source[other]`."""
     for f in range(0, target.shape[1], LANES):
         store(target, row, f, keep * load(target, row, f) + weight * load(source, other, f))
 
 
 @njit(inline="always")
-def fetch(matrix: Array, row: int) -> None:
+def fetch(matrix: Array, row: Number) -> None:
     """Start bringing `matrix[row]` into the cache."""
     for f in range(0, matrix.shape[1], LANES):
         prefetch(matrix, row, f)

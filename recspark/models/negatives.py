@@ -40,7 +40,9 @@ def _mark(users: Array, items: Array, bits: Array) -> None:
 
 
 @njit(cache=True)
-def _redraw(users: Array, items: Array, starts: Array, seen: Array, n_items: int, bits: Array, state: np.uint64) -> None:
+def _redraw(
+    users: Array, items: Array, starts: Array, seen: Array, n_items: int, bits: Array, state: np.uint64
+) -> None:
     for n in range(len(users)):
         user, item = users[n], items[n]
         for _ in range(ATTEMPTS):

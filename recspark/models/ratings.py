@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Array = NDArray[Any]
+Number = Any
+"""In a Numba kernel, a number of whichever width the caller gives."""
 Scale = tuple[float, float]
 COLUMN_TYPES = {"items": np.int32, "values": np.float32, "times": np.float64}
 
@@ -68,6 +70,12 @@ class Ratings:
         """A quarter of the scale. Models that train in this unit suit every scale with the same settings."""
         return (self.scale[1] - self.scale[0]) / 4 or 1.0 if self.scale else 1.0
 
+    def rows(self, users: Array) -> tuple[Array, Array, Array]:
+        """The entries of these users: each one's place in `users`, its item and its value."""
+        counts = self.starts[users + 1] - self.starts[users]
+        places = np.arange(counts.sum()) + (self.starts[users] - (counts.cumsum() - counts)).repeat(counts)
+        return np.arange(len(users)).repeat(counts), self.items[places], self.values[places]
+
     def matrix(self, values: Array | None = None) -> "csr_array":
         """For SciPy, with other `values` if given."""
         from scipy.sparse import csr_array
@@ -87,7 +95,9 @@ class Ratings:
         """Every pair, rated or not."""
         if self.unrated is None:
             return self
-        users, items = (np.concatenate([getattr(part, name) for part in (self, self.unrated)]) for name in ("users", "items"))
+        users, items = (
+            np.concatenate([getattr(part, name) for part in (self, self.unrated)]) for name in ("users", "items")
+        )
         return Ratings.from_arrays(users, items, np.ones(len(users)))
 
     @cached_property

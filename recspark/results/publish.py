@@ -11,9 +11,7 @@ KEYS = {"results": ("trial_id", "split", "fold", "sweep_id"), "sweeps": ("sweep_
 def check(spark: SparkSession) -> None:
     catalog = spark.conf.get("spark.sql.catalog.spark_catalog", "") or ""
     if "delta" not in catalog.lower() and "databricks" not in catalog.lower():
-        raise InputError(
-            "publish: needs delta-spark; add --properties-file conf/spark/local.conf to spark-submit"
-        )
+        raise InputError("publish: needs delta-spark; add --properties-file conf/spark/local.conf to spark-submit")
 
 
 def merge(spark: SparkSession, tables: Tables, schema: str) -> list[str]:

@@ -35,9 +35,7 @@ def log_sweep(
         client = MlflowClient(uri)
         experiment = _experiment(client, tracking.experiment or name, artifacts)
         leaders = {f"leader.{n}": f"{board.dataset}: {board.leader}" for n, board in enumerate(boards)}
-        parent = client.create_run(
-            experiment, run_name=name, tags={"sweep_id": sweep_id, **leaders}
-        ).info.run_id
+        parent = client.create_run(experiment, run_name=name, tags={"sweep_id": sweep_id, **leaders}).info.run_id
         trials: dict[str, list[Row]] = {}
         for row in rows:
             trials.setdefault(row["trial_id"], []).append(row)
@@ -71,13 +69,9 @@ def _log_trial(client: Any, experiment: str, parent: str, rows: list[Row]) -> No
     metrics = []
     for row in rows:
         split, when = row["split"], int(row["finished_at"].timestamp() * 1000)
-        numbers = {
-            key: value for key, value in row.items() if isinstance(value, int | float) and key != "fold"
-        }
+        numbers = {key: value for key, value in row.items() if isinstance(value, int | float) and key != "fold"}
         metrics += [Metric(f"{split}_{key}", value, when, 0) for key, value in numbers.items()]
-        curve = [
-            (epoch, loss) for epoch, loss in enumerate(row.get("loss_curve") or [], 1) if loss is not None
-        ]
+        curve = [(epoch, loss) for epoch, loss in enumerate(row.get("loss_curve") or [], 1) if loss is not None]
         metrics += [Metric(f"{split}_loss_curve", loss, when, epoch) for epoch, loss in curve]
     client.log_batch(run, metrics, [Param(*pair) for pair in first["params"].items()])
     client.set_terminated(run, "FAILED" if errors else "FINISHED")

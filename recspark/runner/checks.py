@@ -7,11 +7,12 @@ from importlib.util import find_spec
 from pyspark.errors import PythonException
 from pyspark.sql import SparkSession
 
+from recspark.cluster.tasks import run_tasks, slots
 from recspark.data.prepared import STAGES, Prepared
 from recspark.data.summary import StageSummary, Summary
 from recspark.models.ratings import Ratings
 from recspark.runner.config import Config
-from recspark.cluster.tasks import run_tasks, slots
+from recspark.runner.gpus import Placement
 from recspark.settings import InputError
 
 
@@ -27,6 +28,20 @@ def check_executors(spark: SparkSession, config: Config) -> None:
 
     with _explained():
         run_tasks(spark, start, slots(spark))
+        _check_devices(spark, config)
+
+
+def _check_devices(spark: SparkSession, config: Config) -> None:
+    models = [(grid.label, model) for grid in config.grids for model in grid.models if model.wants_gpu]
+    if models:
+        placement = Placement(spark)
+        resources = placement.resources(config.seed)
+
+        def lacking(_: int) -> str | None:
+            return next((label for label, model in models if model.missing_device(resources())), None)
+
+        if label := run_tasks(spark, lacking, profile=placement.gpu_profile)[0]:
+            raise InputError(f"models.{label}.device: cuda is asked for, and the executors have no usable GPU")
 
 
 def summarise(spark: SparkSession, data: Prepared) -> Summary:

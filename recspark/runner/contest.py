@@ -18,9 +18,7 @@ class Contest:
         return self.rows.get((trial.id, stage))
 
     def first_fits(self) -> list[Fit]:
-        return (
-            share_fits(trial for trial in self.trials if not self.row(trial, "validation")) or self.test_fit()
-        )
+        return share_fits(trial for trial in self.trials if not self.row(trial, "validation")) or self.test_fit()
 
     def test_fit(self) -> list[Fit]:
         """The winner's fit for test, once every trial is scored, unless it has been run."""

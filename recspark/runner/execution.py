@@ -9,13 +9,13 @@ from pyspark.sql import SparkSession
 from threadpoolctl import threadpool_limits
 
 from recspark.cluster.base import ClusterModel, Training, load_state
+from recspark.cluster.tasks import run_tasks, slots
 from recspark.data.summary import Summary
 from recspark.evaluation.evaluator import Tally, evaluate
-from recspark.models.base import Resources
 from recspark.results.large import write_table
 from recspark.runner.fitting import Outcome, failure, run_fit
+from recspark.runner.gpus import Placement
 from recspark.runner.plan import Fit, Trial
-from recspark.cluster.tasks import run_tasks, slots, task_threads
 from recspark.storage import Location
 
 
@@ -33,7 +33,7 @@ class Executor:
     scratch: Location
 
     def __post_init__(self) -> None:
-        self.threads, self.slots = task_threads(self.spark), slots(self.spark)
+        self.placement, self.slots = Placement(self.spark), slots(self.spark)
 
     def run(self, fit: Fit) -> dict[str, Outcome]:
         """The outcome of every trial, by id."""
@@ -43,8 +43,12 @@ class Executor:
             return {trial.id: failure(error) for trial in fit.trials}
 
     def _in_task(self, fit: Fit) -> dict[str, Outcome]:
-        resources = Resources(fit.lead.seed, self.threads)
-        return run_tasks(self.spark, lambda _: run_fit(fit, fit.lead.data.load(fit.stage), resources))[0]
+        resources = self.placement.resources(fit.lead.seed)
+
+        def work(_: int) -> dict[str, Outcome]:
+            return run_fit(fit, fit.lead.data.load(fit.stage), resources())
+
+        return run_tasks(self.spark, work, profile=self.placement.profile(fit.model))[0]
 
     def _across_cluster(self, fit: Fit) -> dict[str, Outcome]:
         assert isinstance(fit.model, ClusterModel)
@@ -63,7 +67,7 @@ class Executor:
 
     def _score(self, fit: Fit, tables: list[Location]) -> dict[str, Outcome]:
         """Each task scores every trial on its share of the users."""
-        parts, threads = self.slots, self.threads
+        parts, threads = self.slots, self.placement.threads
 
         def score_share(part: int) -> list[tuple[Tally, float]]:
             split, state, results = fit.lead.data.load(fit.stage), load_state(tables), []

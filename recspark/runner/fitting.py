@@ -53,9 +53,7 @@ def _train(fit: Fit, split: Split, resources: Resources, outcomes: dict[str, Out
 
         out_of_patience = epoch - best_epoch == lead.patience
         for trial in fit.trials:
-            if trial.id not in outcomes and (
-                out_of_patience or epoch == (fit.stop_at or trial.model.checkpoints)
-            ):
+            if trial.id not in outcomes and (out_of_patience or epoch == (fit.stop_at or trial.model.checkpoints)):
                 outcome = outcomes[trial.id] = _score(trial, best, split) | {"fit_seconds": seconds}
                 if isinstance(model, IterativeModel):
                     outcome |= {"best_epoch": best_epoch, "loss_curve": losses.copy()}

@@ -7,7 +7,7 @@ from typing import Any, get_origin
 
 from recspark.evaluation.metrics import Metric
 from recspark.models.base import Model
-from recspark.runner.registry import model_class
+from recspark.runner.registry import model_class, model_version
 from recspark.settings import InputError, parse, require
 
 MAX_SETTINGS = 100_000
@@ -17,7 +17,8 @@ MAX_SETTINGS = 100_000
 class Grid:
     label: str
     kind: str
-    """The model's registered name."""
+    """The model's registered name, or its import path."""
+    version: str
     models: list[Model]
     select_by: Metric
 
@@ -35,7 +36,7 @@ def expand(label: str, entry: dict[str, Any], metrics: list[Metric], preferred: 
         raise InputError(f"models.{label}.select_by: {choices[0]} is not among the metrics")
     if not (usable := [metric for metric in choices if metric.applies_to(*models)]):
         raise InputError(f"models.{label}: {kind} only ranks, so it needs a top-k metric such as ndcg@10")
-    return Grid(label, kind, models, usable[0])
+    return Grid(label, kind, model_version(kind), models, usable[0])
 
 
 def _settings(kind: type[Model], params: dict[str, Any], label: str) -> list[Model]:
@@ -48,7 +49,8 @@ def _settings(kind: type[Model], params: dict[str, Any], label: str) -> list[Mod
     if (size := math.prod(map(len, axes.values()))) > MAX_SETTINGS:
         raise ValueError(f"the grid has {size:,} settings, and the limit is {MAX_SETTINGS:,}")
     settings = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
-    return list(dict.fromkeys(parse(kind, setting, "models", label) for setting in settings))
+    models = (parse(kind, setting, "models", label) for setting in settings)
+    return list({model.model_dump_json(): model for model in models}.values())
 
 
 def _axis(kind: type[Model], name: str, value: Any) -> list[Any]:
@@ -56,10 +58,6 @@ def _axis(kind: type[Model], name: str, value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
         return [value]
     field = kind.model_fields.get(name)
-    if (
-        field
-        and get_origin(field.annotation) is tuple
-        and not any(isinstance(v, list | tuple) for v in value)
-    ):
+    if field and get_origin(field.annotation) in (tuple, list) and not any(isinstance(v, list | tuple) for v in value):
         return [value]
     return list(value)

@@ -38,11 +38,7 @@ def _replace(node: Any, steps: list[str], value: Any, key: str) -> Any:
     step, *rest = steps
     if isinstance(node, list):
         if not (step.isdecimal() and int(step) < len(node)):
-            raise InputError(
-                f"--set {key}: {step!r} is not a position in that list, from 0 to {len(node) - 1}"
-            )
-        return [
-            _replace(entry, rest, value, key) if n == int(step) else entry for n, entry in enumerate(node)
-        ]
+            raise InputError(f"--set {key}: {step!r} is not a position in that list, from 0 to {len(node) - 1}")
+        return [_replace(entry, rest, value, key) if n == int(step) else entry for n, entry in enumerate(node)]
     entries = node if isinstance(node, dict) else {}
     return {**entries, step: _replace(entries.get(step), rest, value, key)}

@@ -18,7 +18,8 @@ class Trial:
 
     data: Prepared
     label: str
-    kind: str
+    code: str
+    """The model's name and version."""
     model: Model
     metrics: tuple[Metric, ...]
     select_by: Metric
@@ -32,15 +33,13 @@ class Trial:
     def params(self) -> dict[str, str]:
         """As the results table has them: text as it is, and everything else as JSON."""
         values = self.model.model_dump(mode="json")
-        return {
-            name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()
-        }
+        return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
 
     @cached_property
     def id(self) -> str:
         """A hash of all that decides the result."""
         data = (self.data.name, self.data.fingerprint, self.data.threshold, self.data.drop_cold)
-        model = (self.label, self.kind, self.model.version, sorted(self.params.items()))
+        model = (self.label, self.code, sorted(self.params.items()))
         judged = (sorted(map(str, self.metrics)), str(self.select_by) if self.patience else None)
         return hashlib.sha256(json.dumps([data, model, judged, self.seed]).encode()).hexdigest()[:20]
 
@@ -71,7 +70,8 @@ class Fit:
 
 
 def plan_trials(data: Prepared, grid: Grid, metrics: Iterable[Metric], seed: int) -> list[Trial]:
-    return [Trial(data, grid.label, grid.kind, m, tuple(metrics), grid.select_by, seed) for m in grid.models]
+    code = f"{grid.kind} {grid.version}"
+    return [Trial(data, grid.label, code, m, tuple(metrics), grid.select_by, seed) for m in grid.models]
 
 
 def share_fits(trials: Iterable[Trial]) -> list[Fit]:

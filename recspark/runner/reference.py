@@ -2,10 +2,10 @@
 
 import inspect
 import json
+from typing import Any
 
 from tabulate import tabulate
 
-from typing import Any
 from recspark.models.base import Range
 from recspark.runner.registry import MODELS, model_class
 

@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 
 from recspark.models.base import Model
+from recspark.runner.custom import import_model, source_version
 from recspark.settings import unknown
 
 MODELS = {
@@ -23,11 +24,22 @@ MODELS = {
     "minhash_knn": "recspark.cluster.minhash:MinHashKNN",
     "kmeans": "recspark.models.neighbours.kmeans:KMeans",
     "ease": "recspark.models.neighbours.ease:EASE",
-    "ncf": "recspark.models.deep.ncf:NCF",
+    "embedding": "recspark.models.deep.pair_models:Embedding",
+    "mlp": "recspark.models.deep.pair_models:MLP",
+    "ncf": "recspark.models.deep.pair_models:NCF",
+    "autoencoder": "recspark.models.deep.row_models:Autoencoder",
+    "vae": "recspark.models.deep.row_models:VAE",
+    "rbm": "recspark.models.deep.row_models:RBM",
 }
 
 
 def model_class(name: str) -> type[Model]:
+    if ":" in name:
+        return import_model(name)
     if name not in MODELS:
         raise ValueError(unknown("model", name, MODELS))
     return resolve_name(MODELS[name])
+
+
+def model_version(name: str) -> str:
+    return source_version(name) if ":" in name else str(model_class(name).version)

@@ -96,9 +96,7 @@ class Sweep:
     def _record(self, fit: Fit, outcomes: dict[str, Outcome]) -> list[Row]:
         common = {"sweep_id": self.id, "finished_at": datetime.now(UTC), "split": fit.stage, "fold": 0}
         rows: list[Row] = [
-            {"trial_id": t.id, "dataset": t.data.name, "model": t.label, "params": t.params}
-            | common
-            | outcomes[t.id]
+            {"trial_id": t.id, "dataset": t.data.name, "model": t.label, "params": t.params} | common | outcomes[t.id]
             for t in fit.trials
         ]
         self.tables.results.append(rows)
@@ -114,7 +112,7 @@ class Sweep:
         written = [str(self.tables.results.location), str(self.tables.sweeps.location)]
         written.append(str(export.write_csv(results, config.location)))
         winners = filter(None, (contest.winner() for contest in self.contests.values()))
-        written += [str(place) for winner in winners if (place := export_location(config.location, winner))]
+        written += [str(table) for winner in winners if (table := export_location(config.location, winner))]
         if config.mlflow:
             new = [row for row in rows if row["sweep_id"] == self.id]
             written += tracking.log_sweep(config.mlflow, config.location, config.name, self.id, new, boards)

@@ -26,20 +26,13 @@ def given(prepared, tmp_path):
 
 def pairs(spark, data, ratings):
     """Back in the original ids."""
-    users, items = (
-        {row["index"]: row.id for row in data.ids(spark, role).collect()} for role in ("user", "item")
-    )
-    return {
-        (users[u], items[i]): v for u, i, v in zip(ratings.users, ratings.items, ratings.values, strict=True)
-    }
+    users, items = ({row["index"]: row.id for row in data.ids(spark, role).collect()} for role in ("user", "item"))
+    return {(users[u], items[i]): v for u, i, v in zip(ratings.users, ratings.items, ratings.values, strict=True)}
 
 
 def sides(spark, data):
     validation, test = data.load("validation"), data.load("test")
-    return [
-        pairs(spark, data, side)
-        for side in (validation.train, validation.held_out, test.train, test.held_out)
-    ]
+    return [pairs(spark, data, side) for side in (validation.train, validation.held_out, test.train, test.held_out)]
 
 
 def test_the_sides_are_disjoint_complete_and_of_the_right_size(spark, prepared):

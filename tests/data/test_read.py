@@ -73,9 +73,7 @@ def test_files_in_a_folder_may_order_their_columns_differently(read, tmp_path):
 
 
 def test_parquet_as_pandas_writes_it(read):
-    frame = pd.DataFrame(
-        {"user.id": [1.0], "ISBN": ["007"], "rating": [4], "at": pd.to_datetime([DAY], unit="s")}
-    )
+    frame = pd.DataFrame({"user.id": [1.0], "ISBN": ["007"], "rating": [4], "at": pd.to_datetime([DAY], unit="s")})
     assert read(frame.to_parquet(), "r.parquet", columns={"timestamp": "at"}) == [("1", "007", 4, DAY)]
 
 

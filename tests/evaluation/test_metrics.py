@@ -15,9 +15,7 @@ from tests.samples import Table, dense, scores, taste_split
 
 SPLIT = taste_split()
 TRAIN, HELD = dense(SPLIT.train), dense(SPLIT.held_out)
-TABLE = np.float32(
-    np.nan_to_num(HELD, nan=3) * 0.6 + 1.5 + np.random.default_rng(0).normal(0, 0.7, HELD.shape)
-)
+TABLE = np.float32(np.nan_to_num(HELD, nan=3) * 0.6 + 1.5 + np.random.default_rng(0).normal(0, 0.7, HELD.shape))
 TRUTH = SPLIT.held_out.values
 PREDICTED = TABLE[SPLIT.held_out.users, SPLIT.held_out.items].clip(1, 5)
 JUDGED = np.flatnonzero((HELD >= 4).any(axis=1))

@@ -48,9 +48,7 @@ def test_results_reach_a_catalog_once_and_spark_sql_reads_both(tmp_path):
         cwd=tmp_path,
     )
     answers = [
-        [float(cell) for cell in line.split()[1:]]
-        for line in job.stdout.splitlines()
-        if line.startswith("answer")
+        [float(cell) for cell in line.split()[1:]] for line in job.stdout.splitlines() if line.startswith("answer")
     ]
     results = pd.read_csv(tmp_path / "out/results.csv")
     expected = [6, 3, 2 * (results["reg"] == 9).sum(), round(results["rmse"].min(), 6)]

@@ -51,9 +51,7 @@ def test_metrics_do_not_depend_on_the_cluster_or_the_order_of_rows(tmp_path):
         table = pd.read_csv(folder / "out/results.csv", index_col=["model", "trial_id", "split"])
         tables.append(table[["rmse", "ndcg_at_5", "auc"]])
     for table in tables[1:]:
-        pd.testing.assert_frame_equal(
-            table.drop("als", level=0), tables[0].drop("als", level=0), check_exact=True
-        )
+        pd.testing.assert_frame_equal(table.drop("als", level=0), tables[0].drop("als", level=0), check_exact=True)
         pd.testing.assert_frame_equal(table.loc["als"], tables[0].loc["als"], atol=1e-4)
 
 

@@ -43,9 +43,7 @@ def test_shuffling_keeps_every_row_once(items):
 def test_damped_biases_solve_the_ridge_problem():
     train = ratings_of(taste_frame(40, 24))
     design = np.hstack([np.eye(40)[train.users], np.eye(24)[train.items]])
-    exact = np.linalg.solve(
-        design.T @ design + 5 * np.eye(64), design.T @ (train.values - train.values.mean())
-    )
+    exact = np.linalg.solve(design.T @ design + 5 * np.eye(64), design.T @ (train.values - train.values.mean()))
     biases = damped_biases(train.starts, train.items, train.values, 24, 5)
     np.testing.assert_allclose(np.concatenate([biases.user, biases.item]), exact, atol=0.01)
 

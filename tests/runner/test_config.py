@@ -83,9 +83,7 @@ def test_a_model_with_none_of_the_metrics_is_refused(load):
         load("metrics=[rmse]", "models.popularity={}")
 
 
-@pytest.mark.parametrize(
-    ("text", "message"), [(BASE + "  svd: {}\n", "duplicate key"), ("", "expected keys")]
-)
+@pytest.mark.parametrize(("text", "message"), [(BASE + "  svd: {}\n", "duplicate key"), ("", "expected keys")])
 def test_a_broken_file_is_refused(load, text, message):
     with pytest.raises(InputError, match=message):
         load(text=text)

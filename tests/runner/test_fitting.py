@@ -77,10 +77,7 @@ def test_threads_are_capped_while_a_model_trains():
 def test_the_id_follows_all_that_decides_the_result():
     base = trial(SVD())
     others = [
-        *(
-            replace(base, data=replace(DATA, **{key: 3}))
-            for key in ("name", "fingerprint", "threshold", "drop_cold")
-        ),
+        *(replace(base, data=replace(DATA, **{key: 3})) for key in ("name", "fingerprint", "threshold", "drop_cold")),
         *(replace(base, **change) for change in ({"seed": 1}, {"label": "x"}, {"metrics": (RMSE,)})),
         trial(SVD(reg=0.5)),
     ]

@@ -40,9 +40,9 @@ def sql(config, text):
 
 
 def test_every_trial_is_validated_and_every_winner_tested(results):
-    assert results.query("split == 'validation'")["model"].value_counts().to_dict() == dict.fromkeys(
-        MODELS, 1
-    ) | {"svd": 4}
+    assert results.query("split == 'validation'")["model"].value_counts().to_dict() == dict.fromkeys(MODELS, 1) | {
+        "svd": 4
+    }
     test = results.query("split == 'test'").set_index("model")
     assert list(test.index) == list(MODELS)
     assert set(test["status"]) == {"ok"}
@@ -58,9 +58,7 @@ def test_a_diverged_trial_fails_alone(results):
 
 
 def test_the_table_the_csv_and_the_frame_agree(config, results):
-    rows = sql(
-        config, "SELECT trial_id, split, rmse FROM results WHERE params['factors'] = '8' AND status = 'ok'"
-    )
+    rows = sql(config, "SELECT trial_id, split, rmse FROM results WHERE params['factors'] = '8' AND status = 'ok'")
     saved = pd.read_csv(config["output"] / "results.csv", float_precision="round_trip")
     for frame in (results, saved):
         ours = frame.query("model == 'svd' and status == 'ok'")[["trial_id", "split", "rmse"]]

@@ -47,4 +47,6 @@ def _histories(train: Ratings, targets: Array, anchors: Array) -> tuple[Array, R
     user_bias = (np.bincount(users, offsets, train.n_users) / (counts + DAMPING)).astype(np.float32)
     residuals = ((offsets - user_bias[users]) / np.sqrt(counts[users])).astype(np.float32)
     history = train.history
-    return user_bias, Rows(train.starts, train.items, targets - user_bias[users], residuals, history.starts, history.items)
+    return user_bias, Rows(
+        train.starts, train.items, targets - user_bias[users], residuals, history.starts, history.items
+    )

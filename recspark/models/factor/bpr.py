@@ -12,7 +12,7 @@ from recspark.models.factor.examples import shuffled
 from recspark.models.gradient import GradientModel, LearningRate, Schedule
 from recspark.models.lanes import LANES, load, prefetch, spread, store, total
 from recspark.models.negatives import NO_NEGATIVE, Negatives
-from recspark.models.ratings import Array, Ratings
+from recspark.models.ratings import Array, Number, Ratings
 
 GROUP = 8
 
@@ -20,7 +20,11 @@ GROUP = 8
 class BPR(FactorModel, GradientModel):
     """Learns to score each item that a user has above a sampled one that they do not."""
 
-    space: ClassVar[Space] = {"factors": Range(16, 256), "reg": Range(0.001, 0.05), "learning_rate": Range(0.01, 0.1)}
+    space: ClassVar[Space] = {
+        "factors": Range(16, 256),
+        "reg": Range(0.001, 0.05),
+        "learning_rate": Range(0.01, 0.1),
+    }
 
     factors: Factors = 64
     reg: Reg = 0.01
@@ -49,7 +53,9 @@ class BPR(FactorModel, GradientModel):
 
 
 @njit(cache=True)
-def bpr_epoch(users: Array, items: Array, others: Array, p: Array, q: Array, bias: Array, rate: float, reg: float) -> float:
+def bpr_epoch(
+    users: Array, items: Array, others: Array, p: Array, q: Array, bias: Array, rate: Number, reg: Number
+) -> float:
     """Steps down -ln sigmoid(x_ui - x_uj), and returns its sum.
 
     The margins of a group of examples are taken before any of its steps, so that they overlap in the processor.

@@ -14,7 +14,8 @@ class Calendar:
     def __init__(self, train: Ratings, bins: int) -> None:
         dated = np.isfinite(train.times)
         users, days = train.users[dated], train.times[dated] // DAY
-        self.bins, self.first, self.last = bins, *((days.min(), days.max()) if len(days) else (0.0, 0.0))
+        self.bins = bins
+        self.first, self.last = (float(days.min()), float(days.max())) if len(days) else (0.0, 0.0)
         counts = np.bincount(users, minlength=train.n_users).clip(min=1)
         self.mean_days = np.bincount(users, days, train.n_users) / counts
         self.user_days = np.union1d(self._day_keys(users, days), [np.iinfo(np.int64).max])
@@ -35,7 +36,11 @@ class Calendar:
         offsets = within - self.mean_days[users]
         keys = self._day_keys(users, within)
         places = self.user_days.searchsorted(keys)
-        slots = [items.astype(np.int64) * self.bins + self._bin(within), self.drifts_from + users, self.days_from + places]
+        slots = [
+            items.astype(np.int64) * self.bins + self._bin(within),
+            self.drifts_from + users,
+            self.days_from + places,
+        ]
         drift = np.sign(offsets) * np.abs(offsets) ** DRIFT_EXPONENT
         values = [dated, dated * drift, dated & (days == within) & (self.user_days[places] == keys)]
         return np.column_stack(slots).astype(np.uint32), np.column_stack(values).astype(np.float32)

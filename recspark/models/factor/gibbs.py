@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from recspark.models.lanes import LANES, blend, dot, load, spread, store
-from recspark.models.ratings import Array
+from recspark.models.ratings import Array, Number
 
 CHUNK = 128
 
@@ -16,7 +16,7 @@ def draw_rows(
     other: tuple[Array, Array],
     means: Array,
     precisions: Array,
-    noise: float,
+    noise: Number,
     normals: Array,
     work: tuple[Array, Array],
 ) -> float:
@@ -97,7 +97,14 @@ def _eliminate(system: Array, rank: int) -> None:
 
 @njit(cache=True, error_model="numpy")
 def draw_effects(
-    starts: Array, rows: Array, norms: Array, left: Array, effects: Array, ratios: Array, noise: Array, work: Array
+    starts: Array,
+    rows: Array,
+    norms: Array,
+    left: Array,
+    effects: Array,
+    ratios: Array,
+    noise: Array,
+    work: Array,
 ) -> None:
     """Draw, one column of the ratings at a time, its effect on the prior mean of the rows that have it.
 

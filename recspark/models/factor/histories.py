@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from recspark.models.lanes import LANES, blend, fetch, load, spread, store, total
-from recspark.models.ratings import Array
+from recspark.models.ratings import Array, Number
 
 IMPLICIT, EXPLICIT, STEPS = range(3)
 """Rows of scratch: the two sums of h_u, and the sum of the steps for the user so far."""
@@ -68,7 +68,10 @@ def _sum_history(rows: Rows, v: Vectors, user: int, sums: Array) -> float:
 @njit(cache=True)
 def user_vectors(rows: Rows, v: Vectors) -> Array:
     """p_u + h_u for every user."""
-    users, sums = np.empty((len(rows.starts) - 1, v.q.shape[1]), np.float32), np.empty((3, v.q.shape[1]), np.float32)
+    users, sums = (
+        np.empty((len(rows.starts) - 1, v.q.shape[1]), np.float32),
+        np.empty((3, v.q.shape[1]), np.float32),
+    )
     for user in range(len(users)):
         _sum_history(rows, v, user, sums)
         for f in range(users.shape[1]):
@@ -77,7 +80,7 @@ def user_vectors(rows: Rows, v: Vectors) -> Array:
 
 
 @njit(cache=True)
-def history_epoch(order: Array, rows: Rows, terms: Terms, v: Vectors, sums: Array, rate: float, reg: float) -> float:
+def history_epoch(order: Array, rows: Rows, terms: Terms, v: Vectors, sums: Array, rate: Number, reg: Number) -> float:
     """Train on the users in `order`. Returns the sum of the squared errors that it met."""
     p, q, x, y = v
     slots, values, weights, speeds = terms
@@ -101,7 +104,7 @@ def history_epoch(order: Array, rows: Rows, terms: Terms, v: Vectors, sums: Arra
             products = spread(0)
             if asymmetric:  # take out this rating's own residual, with the steps that its x_i is owed
                 blend(one, sums, EXPLICIT, -rows.residuals[n], x, i)
-                blend(one, sums, EXPLICIT, -rows.residuals[n] ** 2, sums, STEPS)
+                blend(one, sums, EXPLICIT, -(rows.residuals[n] ** 2), sums, STEPS)
             for f in range(0, q.shape[1], LANES):
                 products += load(q, i, f) * (load(own, row, f) + load(sums, IMPLICIT, f) + load(sums, STEPS, f))
             error -= total(products)

@@ -19,7 +19,11 @@ LOOKAHEAD = 8
 class PMF(FactorModel, GradientModel):
     """Probabilistic matrix factorisation, at its most probable factors: r = p_u . q_i."""
 
-    space: ClassVar[Space] = {"factors": Range(16, 256), "reg": Range(0.01, 0.2), "learning_rate": Range(0.003, 0.03)}
+    space: ClassVar[Space] = {
+        "factors": Range(16, 256),
+        "reg": Range(0.01, 0.2),
+        "learning_rate": Range(0.003, 0.03),
+    }
     non_negative: ClassVar[bool] = False
 
     factors: Factors = 64
@@ -45,8 +49,8 @@ class PMF(FactorModel, GradientModel):
         p, q = (self._start(random, rows, float(targets.mean())) for rows in (train.n_users, train.n_items))
         state = factor_state(origin, p, q)
         for rate in self.rates():
-            settings = np.array([rate, rate * self.fits_biases, self.reg], np.float32)
-            error = sgd_epoch(examples, p, q, state["user_bias"], state["item_bias"], *settings, self.non_negative)
+            step, reg, biases = np.float32(rate), np.float32(self.reg), (state["user_bias"], state["item_bias"])
+            error = sgd_epoch(examples, p, q, *biases, step, step * self.fits_biases, reg, self.non_negative)
             yield Checkpoint(state, loss=error * train.star**2 / len(train))
 
     def _start(self, random: np.random.Generator, rows: int, mean: float) -> Array:

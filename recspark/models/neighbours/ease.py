@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-
 from typing import ClassVar
+
 import numpy as np
 from numba import njit
 from pydantic import Field
 
-from recspark.models.base import Checkpoint, Resources, Scorer, State, Range, Space, TaskModel
+from recspark.models.base import Checkpoint, Range, Resources, Scorer, Space, State, TaskModel
 from recspark.models.ratings import Array, Ratings
 
 TILE = 64

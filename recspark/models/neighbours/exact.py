@@ -40,8 +40,8 @@ def nearest(
     rows, columns = (rows.T.tocsr(), rows) if of_items else (rows, rows.T.tocsr())
     norms = np.sqrt(rows.power(2).sum(axis=1)) if kind == COSINE else np.empty(0, np.float32)
     heaps = np.zeros((rows.shape[0], min(neighbours, rows.shape[0])), np.int64)
-    parts = [(m.indptr, m.indices.astype(np.uint32), m.data) for m in (rows, columns)]
-    _search(*parts, norms, kind, width, float(shrinkage), heaps)
+    by_row, by_column = ((m.indptr, m.indices.astype(np.uint32), m.data) for m in (rows, columns))
+    _search(by_row, by_column, norms, kind, width, float(shrinkage), heaps)
     return unpack(heaps)
 
 

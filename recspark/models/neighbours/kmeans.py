@@ -2,12 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-
 from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
-from recspark.models.base import NO_ANSWER, Checkpoint, Epochs, IterativeModel, Resources, Scorer, State, Range, Space
+from recspark.models.base import (
+    NO_ANSWER,
+    Checkpoint,
+    Epochs,
+    IterativeModel,
+    Range,
+    Resources,
+    Scorer,
+    Space,
+    State,
+)
 from recspark.models.biases import Biases
 from recspark.models.ratings import Array, Ratings
 

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from recspark.models.base import Checkpoint, Resources, TaskModel, Range, Space
+from recspark.models.base import Checkpoint, Range, Resources, Space, TaskModel
 from recspark.models.neighbours.exact import Similarity, nearest
 from recspark.models.neighbours.ranges import RangeWidth
 from recspark.models.neighbours.voting import NeighbourModel, Neighbours, Power
@@ -20,7 +20,11 @@ Shrinkage = Annotated[
 class UserKNN(NeighbourModel, TaskModel):
     """Predicts and ranks from what the most similar users rated."""
 
-    space: ClassVar[Space] = {**NeighbourModel.space, "similarity": ["cosine", "pearson", "range_jaccard"], "shrinkage": Range(1, 1000)}
+    space: ClassVar[Space] = {
+        **NeighbourModel.space,
+        "similarity": ["cosine", "pearson", "range_jaccard"],
+        "shrinkage": Range(1, 1000),
+    }
 
     neighbours: Neighbours = 200
     similarity: Measure = "range_jaccard"

@@ -6,14 +6,14 @@ import numpy as np
 from numba import njit
 from pydantic import AfterValidator, Field
 
-from recspark.models.ratings import Array, Ratings
+from recspark.models.ratings import Array, Number, Ratings
 
 MAX_DISCRETE_STEPS = 20
 CONTINUOUS_STEPS = 10
 SAMPLE = 1_000_000
 
 
-def _odd(width: int) -> int:
+def _odd(width: Number) -> int:
     if width % 2 == 0:
         raise ValueError(f"a range has its rating in the middle, so its width is odd; got {width}")
     return width
@@ -21,7 +21,11 @@ def _odd(width: int) -> int:
 
 RangeWidth = Annotated[
     int,
-    Field(ge=1, le=99, description="How many steps of the scale a rating covers. At 1, only equal ratings match."),
+    Field(
+        ge=1,
+        le=99,
+        description="How many steps of the scale a rating covers. At 1, only equal ratings match.",
+    ),
     AfterValidator(_odd),
 ]
 
@@ -52,11 +56,11 @@ class Steps(NamedTuple):
 
 
 @njit(cache=True, inline="always")
-def shared_tokens(level: int, other: int, width: int) -> int:
+def shared_tokens(level: Number, other: Number, width: Number) -> int:
     """Of two ratings of one item. Ranges are not clipped at the ends of the scale."""
     return max(width - abs(level - other), 0)
 
 
 @njit(cache=True, inline="always")
-def jaccard(shared: float, ratings: int, other_ratings: int, width: int) -> float:
+def jaccard(shared: float, ratings: int, other_ratings: int, width: Number) -> float:
     return shared / (width * (ratings + other_ratings) - shared)

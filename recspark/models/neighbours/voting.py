@@ -17,7 +17,10 @@ from recspark.models.neighbours.best import NO_NEIGHBOUR
 from recspark.models.ratings import Array, Ratings
 
 Neighbours = Annotated[int, Field(ge=1, le=10_000, description="How many of the most similar are kept.")]
-Power = Annotated[float, Field(gt=0, le=8, description="Similarities are raised to it. Above 1, the closest count for more.")]
+Power = Annotated[
+    float,
+    Field(gt=0, le=8, description="Similarities are raised to it. Above 1, the closest count for more."),
+]
 Sparse = tuple[Array, Array, Array]
 """A matrix by rows: where each starts, the columns, and the values."""
 

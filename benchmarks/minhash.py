@@ -1,0 +1,62 @@
+"""The MinHash search beside Spark's own join, in one session on every core."""
+
+import os
+import tempfile
+
+import numpy as np
+import pandas as pd
+from pyspark.ml.feature import MinHashLSH
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from benchmarks.harness import Result, benchmark, ml_1m_files, timed
+from recspark.cluster.base import Training, load_state
+from recspark.cluster.minhash import MinHashKNN
+from recspark.data.config import Dataset, SplitConfig
+from recspark.data.prepare import prepare
+from recspark.data.summary import StageSummary
+from recspark.models.neighbours.exact import nearest
+from recspark.runner.session import get_session
+from recspark.storage import Location
+
+
+@benchmark(slow=True)
+def minhash_search():
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_SUBMIT_ARGS": "--driver-memory 8g pyspark-shell"}
+    spark = get_session("benchmark")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Location.of(name)
+        data = prepare(spark, Dataset(name="ml-1m", **ml_1m_files()), SplitConfig(), 0, folder / "data")
+        train, size = data.load("test").train, StageSummary.of(data, "test")
+        exact = nearest(train, False, 50, "range_jaccard", 0, 3)["neighbours"]
+
+        def recall(found):
+            return f"recall {np.mean([np.isin(a, b).mean() for a, b in zip(exact, found, strict=True)]):.3f}"
+
+        seconds, tables = timed(lambda: MinHashKNN().fit(Training(spark, data, "test", size, 0, folder / "fit")), 1)
+        ours = Result(seconds, recall(load_state(tables)["neighbours"]))
+    seconds, found = _join(spark, train)
+    return "approxSimilarityJoin, 20 tables", ours, Result(seconds, recall(found))
+
+
+def _join(spark, train):
+    tokens = (train.items * 7 + train.values.astype(int) - 1)[:, None] + np.arange(3)
+    rows = [
+        (user, Vectors.sparse(7 * train.n_items, own.ravel(), np.ones(own.size)))
+        for user, own in enumerate(np.split(tokens, train.starts[1:-1]))
+    ]
+    users = spark.createDataFrame(rows, ["user", "tokens"]).cache()
+    users.count()
+
+    def search():
+        model = MinHashLSH(inputCol="tokens", outputCol="hashes", numHashTables=20, seed=0).fit(users)
+        pairs = model.approxSimilarityJoin(users, users, 1.0, "distance")
+        edges = pairs.selectExpr("datasetA.user AS user", "datasetB.user AS other", "distance").where("user <> other")
+        rank = F.row_number().over(Window.partitionBy("user").orderBy("distance", "other"))
+        return edges.withColumn("rank", rank).where("rank <= 50").toPandas()
+
+    # The join shuffles both vectors of every pair, which needs many partitions.
+    spark.conf.set("spark.sql.shuffle.partitions", 200)
+    seconds, edges = timed(search, 1)
+    return seconds, pd.pivot(edges, index="user", columns="rank", values="other").reindex(range(train.n_users)).values

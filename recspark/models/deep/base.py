@@ -1,0 +1,56 @@
+"""What every neural model declares."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field, PositiveInt
+
+from recspark.models.base import Checkpoint, Resources, Scorer, State
+from recspark.models.gradient import GradientModel
+from recspark.models.ratings import Ratings
+
+if TYPE_CHECKING:
+    from recspark.models.deep.network import Network
+
+BatchSize = Annotated[PositiveInt, Field(description="Ratings, or rows of the matrix, in a gradient step.")]
+Layers = Annotated[tuple[PositiveInt, ...], Field(description="Widths of the hidden layers.")]
+Dropout = Annotated[float, Field(ge=0, lt=1, description="The share of hidden units dropped in training.")]
+Activation = Annotated[
+    Literal["relu", "selu", "gelu", "sigmoid", "tanh"], Field(description="The hidden layers' function.")
+]
+
+
+class DeepModel(GradientModel):
+    needs: ClassVar[Mapping[str, str]] = {"torch": "deep"}
+
+    batch_size: BatchSize = 1024
+    optimizer: Literal["adam", "adamw", "sgd", "rmsprop", "adagrad"] = "adam"
+    """The update rule."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where it trains; `auto` takes a GPU if there is one."""
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.device != "cpu"
+
+    def missing_device(self, resources: Resources) -> bool:
+        if self.device != "cuda":
+            return False
+        from recspark.models.deep.devices import usable_gpus
+
+        return not usable_gpus(resources)
+
+    @abstractmethod
+    def network(self, train: Ratings) -> "Network":
+        """A new, untrained network."""
+
+    def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        from recspark.models.deep.training import train_network
+
+        return train_network(self, train, resources)
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        from recspark.models.deep.scoring import NetworkScorer
+
+        return NetworkScorer(self, state, train)

@@ -1,0 +1,71 @@
+"""The network of `rbm`."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recspark.models.deep.row_models import RBM
+from recspark.models.deep.rows import RowNetwork, Rows, SparseLinear
+from recspark.models.neighbours.ranges import Steps
+from recspark.models.ratings import Ratings
+
+
+class BoltzmannNetwork(RowNetwork):
+    """Visible unit `item * levels + level` is on when the user gave the item that level.
+
+    A user's machine has only the items that they rated. It learns by one step of contrastive divergence:
+    the gradient of the free energy of the data, less that of its reconstruction.
+    """
+
+    ratings: Tensor
+    """The rating that each level stands for."""
+
+    def __init__(self, model: RBM, train: Ratings) -> None:
+        super().__init__(train, model.reg)
+        assert train.scale
+        self.steps = Steps.of(train)
+        self.levels = 1 + round((train.scale[1] - train.scale[0]) / self.steps.size)
+        self.to_hidden = SparseLinear(train.n_items * self.levels, model.factors, spread=0.01)
+        units = torch.as_tensor(train.items.astype("int64") * self.levels + self.steps.levels(train.values))
+        counts = units.bincount(minlength=train.n_items * self.levels).view(-1, self.levels)
+        overall = (counts.sum(0) + 1) / (len(train) + self.levels)
+        self.visible_bias = nn.Parameter((counts + 5 * overall).log().ravel())
+        self.register_buffer("ratings", torch.linspace(*train.scale, self.levels))
+
+    def loss(self, batch: Rows) -> tuple[Tensor, Tensor]:
+        units = self._units(batch)
+        inputs = self.to_hidden(batch.starts, units)
+        with torch.no_grad():
+            chances = self._chances(batch, inputs.sigmoid().bernoulli())
+            drawn = (chances.cumsum(1)[:, :-1] < torch.rand_like(chances[:, :1])).sum(1)
+            dreamed = batch.columns * self.levels + drawn
+        difference = self._free_energy(units, inputs) - self._free_energy(
+            dreamed, self.to_hidden(batch.starts, dreamed)
+        )
+        return difference / batch.size, (chances @ self.ratings - batch.values).square().sum()
+
+    def score(self, users: Tensor) -> Tensor:
+        logits = functional.linear(self._hidden(users), self.to_hidden.weight, self.visible_bias)
+        weights = logits.view(len(users), -1, self.levels).transpose(1, 2).softmax(1)
+        return self.ratings @ weights
+
+    def _hidden(self, users: Tensor) -> Tensor:
+        rows = self.rows_of(users)
+        return self.to_hidden(rows.starts, self._units(rows)).sigmoid()
+
+    def _units(self, rows: Rows) -> Tensor:
+        return rows.columns * self.levels + ((rows.values - self.steps.lowest) / self.steps.size).round().long()
+
+    def _free_energy(self, units: Tensor, inputs: Tensor) -> Tensor:
+        return -self.visible_bias.index_select(0, units).sum() - functional.softplus(inputs).sum()
+
+    def _chances(self, rows: Rows, hidden: Tensor) -> Tensor:
+        """Of each level, for the rated items alone."""
+        units = (rows.columns[:, None] * self.levels + torch.arange(self.levels, device=self.device)).ravel()
+        shape = (rows.size, len(self.visible_bias))
+        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+            biases = torch.sparse_csr_tensor(rows.starts * self.levels, units, self.visible_bias[units], shape)
+        logits = torch.sparse.sampled_addmm(biases, hidden, self.to_hidden.weight.T).values()
+        return logits.view(-1, self.levels).T.softmax(0).T

@@ -1,0 +1,56 @@
+"""What the training loop and the scorer ask of a network."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recspark.models.ratings import Array
+
+ACTIVATIONS = {"relu": nn.ReLU, "selu": nn.SELU, "gelu": nn.GELU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
+
+
+class Network(nn.Module, ABC):
+    weight_decay = 0.0
+    """The L2 penalty on every matrix, which the optimiser applies."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    @abstractmethod
+    def batches(self, size: int, random: np.random.Generator) -> Iterable[Any]:
+        """One epoch, on the network's device."""
+
+    @abstractmethod
+    def loss(self, batch: Any) -> tuple[Tensor, Tensor]:
+        """What to minimise, and the batch's part of `train_loss` summed over its ratings."""
+
+    @abstractmethod
+    def score(self, users: Tensor) -> Tensor:
+        """A row for each user and a column for every item."""
+
+    def predict(self, users: Tensor, items: Tensor) -> Tensor:
+        distinct, rows = users.unique(return_inverse=True)
+        return self.score(distinct)[rows, items]
+
+    def held_out_loss(self, users: Array, items: Array) -> Tensor | None:
+        """For a model that only ranks, the like of `train_loss` for each of these pairs."""
+        return None
+
+
+def dense_layers(widths: Sequence[int], activation: str, dropout: float) -> nn.Sequential:
+    """All that follows a first linear layer of `widths[0]` units: each layer's activation, and the next layer."""
+
+    def finish() -> list[nn.Module]:
+        return [ACTIVATIONS[activation](), *([nn.Dropout(dropout)] if dropout else [])]
+
+    later = (step for shape in pairwise(widths) for step in (nn.Linear(*shape), *finish()))
+    return nn.Sequential(*finish(), *later)

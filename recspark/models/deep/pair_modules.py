@@ -1,0 +1,62 @@
+"""The modules of `embedding`, `mlp` and `ncf`. `score_all` is `forward` for every item, with less work."""
+
+import torch
+from torch import Tensor, nn
+
+from recspark.models.deep.network import dense_layers
+from recspark.models.deep.pair_models import MLP
+
+INITIAL_SPREAD = 0.01
+
+
+class Table(nn.Embedding):
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=INITIAL_SPREAD)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """`index_select` has the faster dense gradient."""
+        return super().forward(ids) if self.sparse else self.weight.index_select(0, ids)
+
+
+class Product(nn.Module):
+    """With `biases`, the last number of each embedding is an offset."""
+
+    def __init__(self, n_users: int, n_items: int, factors: int, biases: bool) -> None:
+        super().__init__()
+        self.users, self.items = Table(n_users, factors + biases), Table(n_items, factors + biases)
+        self.widths = [factors, int(biases)]
+
+    def forward(self, users: Tensor, items: Tensor) -> Tensor:
+        (p, b_u), (q, b_i) = self.users(users).split(self.widths, 1), self.items(items).split(self.widths, 1)
+        return (p * q).sum(1) + (b_u + b_i).sum(1)
+
+    def score_all(self, users: Tensor) -> Tensor:
+        (p, b_u), (q, b_i) = self.users(users).split(self.widths, 1), self.items.weight.split(self.widths, 1)
+        return torch.addmm(b_u.sum(1, keepdim=True) + b_i.sum(1), p, q.T)
+
+
+class Tower(nn.Module):
+    """The first layer on the joined embeddings is the sum of a layer on each, which `score_all` relies on."""
+
+    def __init__(self, n_users: int, n_items: int, model: MLP) -> None:
+        super().__init__()
+        factors, layers = model.factors, model.layers
+        self.users, self.items = Table(n_users, factors), Table(n_items, factors)
+        self.from_user, self.from_item = (
+            nn.Linear(factors, layers[0]),
+            nn.Linear(factors, layers[0], bias=False),
+        )
+        self.rest = dense_layers(layers, model.activation, model.dropout).append(nn.Linear(layers[-1], 1))
+        self.product = Product(n_users, n_items, factors, biases=False) if model.with_product else None
+
+    def forward(self, users: Tensor, items: Tensor) -> Tensor:
+        first = torch.addmm(self.from_user(self.users(users)), self.items(items), self.from_item.weight.T)
+        scores = self.rest(first).squeeze(1)
+        return scores + self.product(users, items) if self.product else scores
+
+    def score_all(self, users: Tensor) -> Tensor:
+        own, theirs = self.from_user(self.users(users)), self.from_item(self.items.weight)
+        # A user at a time keeps the layers in a CPU's cache. A GPU wants them all at once.
+        groups = own.split(1 if own.is_cpu else len(own))
+        scores = torch.cat([self.rest(group[:, None] + theirs).squeeze(2) for group in groups])
+        return scores + self.product.score_all(users) if self.product else scores

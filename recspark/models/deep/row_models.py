@@ -1,0 +1,87 @@
+"""Neural models that rebuild a whole row of the ratings matrix."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from recspark.models.base import Epochs, Factors, Range, Reg, Space
+from recspark.models.deep.base import Activation, BatchSize, DeepModel, Dropout, Layers
+from recspark.models.gradient import LearningRate, Schedule
+from recspark.models.ratings import Ratings
+
+if TYPE_CHECKING:
+    from recspark.models.deep.network import Network
+
+Noise = Annotated[float, Field(ge=0, lt=1, description="The share of a row's inputs hidden in training.")]
+
+
+class RowModel(DeepModel):
+    batch_size: BatchSize = 128
+    schedule: Schedule = "linear"
+
+    @property
+    def cost(self) -> float:
+        return self.epochs * 1000
+
+
+class Autoencoder(RowModel):
+    """Rebuilds an item's, or a user's, ratings through hidden layers, and is judged on the known ones alone."""
+
+    space: ClassVar[Space] = {"reg": Range(0.005, 0.3), "noise": [0, 0.25, 0.5], "over": ["items", "users"]}
+
+    over: Literal["items", "users"] = "items"
+    """Whose ratings make a row."""
+    layers: Layers = Field((500,), min_length=1)
+    activation: Activation = "sigmoid"
+    dropout: Dropout = 0
+    noise: Noise = 0
+    reg: Reg = 0.05
+    epochs: Epochs = 30
+    learning_rate: LearningRate = 0.003
+
+    def network(self, train: Ratings) -> "Network":
+        from recspark.models.deep.autoencoders import AutoencoderNetwork
+
+        return AutoencoderNetwork(self, train)
+
+
+class VAE(RowModel):
+    """A variational autoencoder of which items a user has, with a multinomial likelihood (Liang et al., 2018)."""
+
+    space: ClassVar[Space] = {"factors": Range(32, 400), "beta": Range(0.02, 1), "noise": [0.2, 0.5, 0.7]}
+
+    factors: Factors = 200
+    layers: Layers = ()
+    activation: Activation = "tanh"
+    dropout: Dropout = 0
+    noise: Noise = 0.5
+    beta: float = Field(0.2, ge=0)
+    """Weight of the KL term."""
+    reg: Reg = 0
+    epochs: Epochs = 40
+    learning_rate: LearningRate = 0.003
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return False
+
+    def network(self, train: Ratings) -> "Network":
+        from recspark.models.deep.autoencoders import VariationalNetwork
+
+        return VariationalNetwork(self, train)
+
+
+class RBM(RowModel):
+    """A restricted Boltzmann machine with a softmax unit for each rating (Salakhutdinov et al., 2007)."""
+
+    space: ClassVar[Space] = {"factors": Range(50, 500), "reg": Range(0.0003, 0.03)}
+
+    factors: Factors = 200
+    reg: Reg = 0.002
+    epochs: Epochs = 40
+    learning_rate: LearningRate = 0.003
+
+    def network(self, train: Ratings) -> "Network":
+        from recspark.models.deep.boltzmann import BoltzmannNetwork
+
+        return BoltzmannNetwork(self, train)

@@ -1,0 +1,62 @@
+"""Batches of rows of a sparse matrix, and the layer that reads them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recspark.models.deep.network import Network
+from recspark.models.ratings import Array, Ratings
+
+
+class Rows(NamedTuple):
+    """Entry n is `values[n]`, in row `owners[n]` of the batch and column `columns[n]`."""
+
+    starts: Tensor
+    owners: Tensor
+    columns: Tensor
+    values: Tensor
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+
+class RowNetwork(Network):
+    def __init__(self, matrix: Ratings, reg: float) -> None:
+        super().__init__()
+        self.matrix, self.weight_decay = matrix, reg
+
+    def batches(self, size: int, random: np.random.Generator) -> Iterator[Rows]:
+        return self.rows(random.permutation(self.matrix.n_users), size)
+
+    def rows(self, order: Array, size: int) -> Iterator[Rows]:
+        """The rows reach the device together, and each batch is a slice of them."""
+        starts = np.concatenate([[0], np.diff(self.matrix.starts)[order].cumsum()])
+        on_device, (owners, columns, values) = self.tensor(starts), map(self.tensor, self.matrix.rows(order))
+        for first in range(0, len(order), size):
+            end = min(first + size, len(order))
+            span = slice(starts[first], starts[end])
+            offsets = on_device[first : end + 1] - int(starts[first])
+            yield Rows(offsets, owners[span] - first, columns[span].long(), values[span])
+
+    def rows_of(self, ids: Tensor) -> Rows:
+        return next(self.rows(ids.cpu().numpy(), len(ids)))
+
+
+class SparseLinear(nn.Module):
+    def __init__(self, inputs: int, outputs: int, spread: float) -> None:
+        super().__init__()
+        self.weight, self.bias = (
+            nn.Parameter(spread * torch.randn(inputs, outputs)),
+            nn.Parameter(torch.zeros(outputs)),
+        )
+
+    def forward(self, starts: Tensor, columns: Tensor, values: Tensor | None = None) -> Tensor:
+        sums = functional.embedding_bag(
+            columns, self.weight, starts, mode="sum", per_sample_weights=values, include_last_offset=True
+        )
+        return sums + self.bias
