@@ -48,5 +48,6 @@ java:
 
 .venv-bench/installed: $(SETUP) benchmarks/requirements.txt
 	.venv/bin/uv venv --quiet --allow-existing --python .venv .venv-bench
-	$(INSTALL) --python .venv-bench --editable '.[deep]' --requirement benchmarks/requirements.txt
+	$(INSTALL) --python .venv-bench --editable '.[deep]'
+	.venv/bin/uv pip install --quiet --compile-bytecode --python .venv-bench --requirement benchmarks/requirements.txt
 	@touch $@

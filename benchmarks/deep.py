@@ -18,9 +18,9 @@ def epoch(ours, theirs, epochs, repeats):
 @benchmark
 def ncf_epoch():
     """Cornac's first layer is the joined embeddings. In both, a batch is 1,024 pairs and their negatives."""
-    sizes = {"batch_size": 1024, "layers": [64, 32, 16, 8], "num_factors": 32, "num_neg": 4}
+    sizes = {"batch_size": 1024, "layers": [64, 64, 32], "num_factors": 32, "num_neg": 4}
     theirs = cornac.models.NeuMF(**sizes, num_epochs=1, backend="pytorch", verbose=False, seed=0)
-    return "Cornac NeuMF", *epoch(NCF(factors=32, layers=(32, 16, 8), negatives=4, epochs=1), theirs, 1, 1)
+    return "Cornac NeuMF", *epoch(NCF(factors=32, layers=(64, 32), negatives=4, epochs=1), theirs, 1, 1)
 
 
 @benchmark

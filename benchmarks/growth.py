@@ -11,7 +11,6 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 
-import pandas as pd
 import psutil
 from threadpoolctl import threadpool_limits
 
@@ -19,8 +18,10 @@ from benchmarks.harness import ROOT, timed
 from recspark.data.config import Dataset, SplitConfig
 from recspark.data.prepare import prepare
 from recspark.models.base import Resources
+from recspark.results.sql import query_output
 from recspark.runner.registry import model_class
 from recspark.runner.session import get_session
+from recspark.settings import InputError
 from recspark.storage import Location
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -35,19 +36,25 @@ def minhash():
             settings = {"output": output, "datasets": data, "metrics": ["rmse"], "models": {"minhash_knn": {}}}
             overrides = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
             command = ["spark-submit", "--driver-memory", "2g", "jobs/sweep.py", *overrides]
-            peak = _peak_memory(subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL))
-            row = pd.read_csv(f"{output}/results.csv").iloc[0]
-        print(f"| {users:,} | {row.fit_seconds:.0f} | {peak / 1e9:.1f} | {row.neighbour_recall:.3f} |", flush=True)
+            peak, row = _watch(psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL), Location.of(output))
+        figures = f"{row['fit_seconds']:.0f} | {peak / 1e9:.1f} | {row['neighbour_recall']:.3f}"
+        print(f"| {users:,} | {figures} |", flush=True)
 
 
-def _peak_memory(job):
-    peak = 0
-    while job.poll() is None:
+def _watch(job, output):
+    """The peak memory until the first row lands, and that row."""
+    peak, rows = 0, []
+    while not rows and job.poll() is None:
+        time.sleep(3)
+        with suppress(psutil.NoSuchProcess, InputError):
+            peak = max(peak, sum(each.memory_full_info().pss for each in [job, *job.children(recursive=True)]))
+            rows = query_output(output, "SELECT * FROM results").to_pylist()
+    processes = [job, *job.children(recursive=True)]
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            root = psutil.Process(job.pid)
-            peak = max(peak, sum(each.memory_full_info().pss for each in [root, *root.children(recursive=True)]))
-        time.sleep(2)
-    return peak
+            process.terminate()
+    psutil.wait_procs(processes, timeout=30)
+    return peak, rows[0]
 
 
 def factors():

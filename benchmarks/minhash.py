@@ -2,12 +2,15 @@
 
 import os
 import tempfile
+import threading
+import time
 
 import numpy as np
 import pandas as pd
+from py4j.protocol import Py4JJavaError
 from pyspark.ml.feature import MinHashLSH
 from pyspark.ml.linalg import Vectors
-from pyspark.sql import Window
+from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
 
 from benchmarks.harness import Result, benchmark, ml_1m_files, timed
@@ -19,6 +22,9 @@ from recspark.data.summary import StageSummary
 from recspark.models.neighbours.exact import nearest
 from recspark.runner.session import get_session
 from recspark.storage import Location
+
+PATIENCE = 35
+"""The join is stopped at this many times our time. It shuffles both vectors of every pair, and fills a disk."""
 
 
 @benchmark(slow=True)
@@ -36,11 +42,10 @@ def minhash_search():
 
         seconds, tables = timed(lambda: MinHashKNN().fit(Training(spark, data, "test", size, 0, folder / "fit")), 1)
         ours = Result(seconds, recall(load_state(tables)["neighbours"]))
-    seconds, found = _join(spark, train)
-    return "approxSimilarityJoin, 20 tables", ours, Result(seconds, recall(found))
+    return "approxSimilarityJoin, 20 tables", ours, _join(spark, train, recall, PATIENCE * seconds)
 
 
-def _join(spark, train):
+def _join(spark, train, recall, limit):
     tokens = (train.items * 7 + train.values.astype(int) - 1)[:, None] + np.arange(3)
     rows = [
         (user, Vectors.sparse(7 * train.n_items, own.ravel(), np.ones(own.size)))
@@ -54,9 +59,20 @@ def _join(spark, train):
         pairs = model.approxSimilarityJoin(users, users, 1.0, "distance")
         edges = pairs.selectExpr("datasetA.user AS user", "datasetB.user AS other", "distance").where("user <> other")
         rank = F.row_number().over(Window.partitionBy("user").orderBy("distance", "other"))
-        return edges.withColumn("rank", rank).where("rank <= 50").toPandas()
+        return edges.withColumn("rank", rank).where("rank <= 50").collect()
 
-    # The join shuffles both vectors of every pair, which needs many partitions.
     spark.conf.set("spark.sql.shuffle.partitions", 200)
-    seconds, edges = timed(search, 1)
-    return seconds, pd.pivot(edges, index="user", columns="rank", values="other").reindex(range(train.n_users)).values
+    stopper, started = threading.Timer(limit, spark.sparkContext.cancelAllJobs), time.perf_counter()
+    stopper.start()
+    try:
+        edges = search()
+    except Py4JJavaError:
+        if time.perf_counter() - started < limit:
+            raise
+        return Result(limit, "stopped unfinished")
+    finally:
+        stopper.cancel()
+    found = pd.pivot(pd.DataFrame(map(Row.asDict, edges)), index="user", columns="rank", values="other").reindex(
+        range(train.n_users)
+    )
+    return Result(time.perf_counter() - started, recall(found.values))

@@ -10,7 +10,7 @@ from benchmarks.harness import Result, ml_1m, rmse_of, timed, triples
 
 @cache
 def _trainset():
-    rows = pd.DataFrame(triples(ml_1m().train)).sample(frac=1, random_state=0)
+    rows = pd.DataFrame(triples(ml_1m().train))
     return surprise.Dataset.load_from_df(rows, surprise.Reader(rating_scale=(1, 5))).build_full_trainset()
 
 

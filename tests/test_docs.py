@@ -26,6 +26,7 @@ def test_every_yaml_example_is_a_valid_config():
     rest = {"output": "out", "datasets": [{"name": "d", "path": "p"}], "models": {"bias": {}}}
     pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     examples = re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL)
+    examples = [example for example in examples if "my_models" not in example]  # see runner/test_custom.py
     assert examples
     for example in examples:
         assert load_config(rest | YAML(typ="safe").load(example)).grids

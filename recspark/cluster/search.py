@@ -77,7 +77,7 @@ class Search:
         return partial(
             nearby,
             **orders,
-            length=1 + NAMES_A_CANDIDATE * self.candidates // len(orders["orders"]),
+            length=3 + NAMES_A_CANDIDATE * self.candidates // len(orders["orders"]),
         )
 
     def users(self, estimated: bool) -> minhash.Users:

@@ -31,7 +31,7 @@ def get_session(name: str) -> SparkSession:
     """The running session, or a new one. Settings given to spark-submit win over the defaults here."""
     if SparkContext._active_spark_context:
         return SparkSession.builder.getOrCreate()
-    SparkContext._ensure_initialized()
+    SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false"))
     conf = SparkConf()
     is_local = conf.get("spark.master", "local").startswith("local")
     if is_local:

@@ -77,6 +77,15 @@ def test_repeats_merge_within_a_side_and_held_out_repeats_are_dropped(spark, giv
     assert data.unrated == 1
 
 
+def test_unrated_rows_join_the_history_and_nothing_else(spark, given):
+    data = given("user,item,rating", "a,x,1 b,y,5 a,y, b,y, a,unknown,", "b,x,3", "a,y,4 c,x,2 c,y,")
+    split = data.load("test")
+    assert pairs(spark, data, split.train).keys() == {("a", "x"), ("b", "y"), ("b", "x")}
+    assert pairs(spark, data, split.train.history).keys() - pairs(spark, data, split.train).keys() == {("a", "y")}
+    assert pairs(spark, data, split.held_out) == {("c", "x"): 2}
+    assert data.training_rows(spark, "test").count() == 3
+
+
 def test_the_latest_rating_wins(spark, given):
     data = given("user,item,rating,time", "a,x,1,20 a,x,5,10", "a,x,2,30 a,y,3,5", "b,x,2,1")
     train, _, refit, _ = sides(spark, data)

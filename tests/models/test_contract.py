@@ -1,6 +1,7 @@
 """What every registered model must do."""
 
 import copy
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,9 +21,31 @@ from tests.samples import fitted, scores, split_of, taste_frame, taste_split
 SMALL = {
     "svd": {"learning_rate": 0.02},
     "als": {"factors": 4, "epochs": 5},
-    "ncf": {"batch_size": 64, "epochs": 6},
+    "pmf": {"learning_rate": 0.02},
+    "nmf": {"factors": 8, "learning_rate": 0.03},
+    "svdpp": {"learning_rate": 0.02},
+    "timesvdpp": {"learning_rate": 0.02, "day_speed": 0.05},
+    "asvd": {"learning_rate": 0.02},
+    "bpr": {"factors": 8},
+    "ials": {"factors": 4, "reg": 3},
+    "bayes_mf": {"factors": 8, "epochs": 40},
+    "user_knn": {"neighbours": 30},
+    "item_knn": {"neighbours": 20},
+    "minhash_knn": {"neighbours": 30, "rounds": 1},
+    "kmeans": {"clusters": 6, "reg": 3},
+    "ease": {"reg": 50},
+    **{name: {"batch_size": 128, "epochs": 8, "learning_rate": 0.01} for name in ("embedding", "mlp", "ncf")},
+    "autoencoder": {"layers": [32], "batch_size": 16, "learning_rate": 0.01},
+    "vae": {"factors": 8, "batch_size": 32, "epochs": 20, "learning_rate": 0.02},
+    "rbm": {"factors": 16, "batch_size": 32, "learning_rate": 0.03},
 }
 VARIANTS = {
+    "bayes_mf-histories": ("bayes_mf", {"histories": True}),
+    "minhash_knn-estimate": ("minhash_knn", {"similarity": "estimate", "rounds": 0}),
+    "embedding-biases": ("embedding", {"biases": True}),
+    "ncf-negatives": ("ncf", {"negatives": 2}),
+    "autoencoder-deep": ("autoencoder", {"over": "users", "layers": [32, 16], "noise": 0.2, "activation": "selu"}),
+    "vae-deep": ("vae", {"layers": [32, 16]}),
     "svd-plain": ("svd", {"biases": False}),
     "als-implicit": ("als", {"implicit": True}),
     "als-plain": ("als", {"biases": False}),
@@ -112,6 +135,25 @@ def test_every_parameter_has_a_default_and_a_description(name):
         assert not field.is_required()
 
 
+@pytest.mark.parametrize("name", sorted(set(MODELS) - {"popularity"}))
+def test_the_search_space_holds_valid_values(name):
+    kind = model_class(name)
+    assert kind.space
+    for key, values in kind.space.items():
+        assert [getattr(kind(**{key: value}), key) for value in values] == list(values)
+
+
+@pytest.mark.parametrize("label", [label for label in TASKS if not CASES[label].needs_ratings])
+def test_it_ranks_data_without_ratings(label):
+    model, split = CASES[label], taste_split()
+    events = Split(
+        *(replace(s, values=np.ones_like(s.values), scale=None) for s in (split.train, split.held_out)), None
+    )
+    values = scores(model, fitted(model, events.train), events, "rmse", "ndcg@5", "rated_ndcg@5")
+    assert "rmse" not in values
+    assert values["ndcg_at_5"] > (0.01 if label in BASELINES else 0.15)
+
+
 @pytest.mark.parametrize("label", TASKS)
 def test_the_seed_decides_the_result(label):
     again = fitted(CASES[label], taste_split().train)
@@ -138,7 +180,7 @@ def test_the_same_settings_suit_another_scale(label):
 
 @pytest.mark.parametrize("label", TASKS)
 def test_a_single_rating_is_enough(label):
-    model, split = CASES[label], split_of([(0, 0, 3)], [(0, 1, 3), (1, 0, 3)], threshold=3, scale=(3, 3))
+    model, split = CASES[label], split_of([(0, 0, 3, 1e9)], [(0, 1, 3), (1, 0, 3)], threshold=3, scale=(3, 3))
     values = scores(model, fitted(model, split.train), split, "rmse", "hit_rate@3")
     assert values["hit_rate_at_3"] == 0.5
     assert values.get("rmse", 0) == 0

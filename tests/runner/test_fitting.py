@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -8,6 +9,7 @@ from recspark.evaluation.metrics import Metric
 from recspark.models.base import Resources
 from recspark.models.baselines import Bias
 from recspark.models.factor.svd import SVD
+from recspark.models.neighbours.knn import ItemKNN
 from recspark.runner.fitting import run_fit
 from recspark.runner.plan import Fit, Trial, share_fits
 from recspark.storage import Location
@@ -31,6 +33,19 @@ def outcomes(*models, **fit):
 def test_trials_that_differ_in_epochs_alone_share_a_fit():
     fits = share_fits(trial(SVD(reg=reg, epochs=epochs)) for epochs in (3, 9, 6) for reg in (0.1, 0.2))
     assert [(len(fit.trials), fit.model.reg, fit.model.epochs) for fit in fits] == [(3, 0.1, 9), (3, 0.2, 9)]
+
+
+def test_a_schedule_that_ends_at_zero_shares_no_fit():
+    schedules = {"constant": 1, "step": 1, "exponential": 1, "linear": 2, "cosine": 2}
+    for schedule, fits in schedules.items():
+        assert len(share_fits(trial(SVD(schedule=schedule, epochs=epochs)) for epochs in (3, 9))) == fits
+
+
+def test_neighbour_grids_share_one_search_and_change_no_result():
+    settings = product([3, 40], ["mean", "zscore"], ["sum", "rating"])
+    models = [ItemKNN(neighbours=count, normalise=how, ranking=by) for count, how, by in settings]
+    assert len(share_fits(map(trial, models))) == 1
+    assert outcomes(*models) == [outcomes(model)[0] for model in models]
 
 
 @pytest.mark.parametrize("patience", [None, 2])

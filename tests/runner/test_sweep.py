@@ -104,6 +104,20 @@ def test_a_winner_is_trained_again_on_train_plus_validation(spark, tmp_path):
         recspark.sweep(config | {"models": {"svd": {}}}, spark)
 
 
+@pytest.mark.parametrize(
+    ("models", "message"),
+    [
+        ({"timesvdpp": {}}, "it needs timestamps, and d has none"),
+        ({"ease": {"memory_gb": 1e-6}}, "80 items need 2.56e-05 GB"),
+    ],
+)
+def test_a_model_that_does_not_suit_the_data_is_refused_before_training(spark, tmp_path, models, message):
+    datasets = [{"name": "d", "dataframe": taste_frame().drop(columns="timestamp")}]
+    with pytest.raises(InputError, match=message):
+        recspark.sweep({"output": tmp_path, "datasets": datasets, "models": {"bias": {}, **models}}, spark)
+    assert not sql({"output": tmp_path}, "SELECT * FROM results")
+
+
 def test_datasets_multiply_the_grid_and_may_set_their_own_threshold(spark, config, tmp_path):
     datasets = [{"name": "a", "dataframe": taste_frame()}]
     datasets.append(datasets[0] | {"name": "b", "relevance_threshold": 2})

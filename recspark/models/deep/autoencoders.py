@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from recspark.models.deep.network import dense_layers
 from recspark.models.deep.row_models import VAE, Autoencoder
-from recspark.models.deep.rows import RowNetwork, Rows, SparseLinear
+from recspark.models.deep.rows import RowNetwork, Rows, SparseLinear, WideLinear
 from recspark.models.ratings import Array, Ratings
 
 ROWS_AT_ONCE = 4096
@@ -24,7 +24,7 @@ class AutoencoderNetwork(RowNetwork):
         self.model, self.mean, self.star, self.lowest = model, train.baseline.mean, train.star, train.scale[0]
         self.first = SparseLinear(self.matrix.n_items, model.layers[0], spread=0.005)
         self.hidden = dense_layers(model.layers, model.activation, model.dropout)
-        self.last = nn.Linear(model.layers[-1], self.matrix.n_items)
+        self.last = WideLinear(model.layers[-1], self.matrix.n_items)
 
     def encode(self, rows: Rows) -> Tensor:
         inputs = functional.dropout((rows.values - self.lowest) / self.star + 1, self.model.noise, self.training)
@@ -63,7 +63,7 @@ class VariationalNetwork(RowNetwork):
             self.encoder.append(nn.Linear(model.layers[-1], widths[-1]))
             self.decoder.append(nn.Linear(model.factors, model.layers[-1]))
             self.decoder += dense_layers(model.layers[::-1], model.activation, model.dropout)
-        self.decoder.append(nn.Linear((*model.layers, model.factors)[0], train.n_items))
+        self.decoder.append(WideLinear((*model.layers, model.factors)[0], train.n_items))
 
     def encode(self, rows: Rows) -> tuple[Tensor, ...]:
         """The code's mean and log variance, from a row of length 1."""

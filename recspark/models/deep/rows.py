@@ -60,3 +60,12 @@ class SparseLinear(nn.Module):
             columns, self.weight, starts, mode="sum", per_sample_weights=values, include_last_offset=True
         )
         return sums + self.bias
+
+
+class WideLinear(nn.Linear):
+    """On a CPU it goes through oneDNN, which uses AVX-512 on every make, where PyTorch's default BLAS does not."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.is_cpu and torch.backends.mkldnn.is_available():
+            return super().forward(inputs.contiguous().to_mkldnn()).to_dense()
+        return super().forward(inputs)
