@@ -29,8 +29,6 @@ from recspark.storage import Location
 MAX_ORDERS = 400
 CANDIDATES_AT_ONCE = 2**18
 RECALL_SAMPLE = 200
-
-
 NAMES_A_CANDIDATE = 8
 GRAPH = "id int, neighbours array<int>, similarities array<float>"
 
@@ -57,11 +55,8 @@ class Search:
         n_users, size = training.size.users, max(1, CANDIDATES_AT_ONCE // self.candidates)
 
         def blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            data, nominate, votes = (
-                self.users(self.estimated),
-                self._nominator(previous),
-                np.zeros(n_users + 1, np.uint8),
-            )
+            data, nominate = self.users(self.estimated), self._nominator(previous)
+            votes = np.zeros(n_users + 1, np.uint8)
             for batch in batches:
                 for first in batch["id"].to_pylist():
                     users = np.arange(first, min(first + size, n_users), dtype=np.int32)
@@ -74,11 +69,7 @@ class Search:
         if previous:
             return partial(two_steps_away, **self._both_ways(previous))
         orders = self._orders()
-        return partial(
-            nearby,
-            **orders,
-            length=3 + NAMES_A_CANDIDATE * self.candidates // len(orders["orders"]),
-        )
+        return partial(nearby, **orders, length=3 + NAMES_A_CANDIDATE * self.candidates // len(orders["orders"]))
 
     def users(self, estimated: bool) -> minhash.Users:
         train = self.prepared.load(self.stage).train

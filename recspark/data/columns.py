@@ -21,6 +21,14 @@ USUAL_NAMES = {
 }
 
 
+# Book-Crossing and Goodreads write 0 for "not rated". These columns give them away.
+_ZERO_IS_UNRATED = [{"isbn", "bookrating"}, {"bookid", "isread", "rating"}]
+
+
+def zero_is_unrated(names: Sequence[str]) -> bool:
+    return any(marks <= set(map(plain, names)) for marks in _ZERO_IS_UNRATED)
+
+
 def plain(name: str) -> str:
     """A name without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name).casefold()

@@ -1,9 +1,10 @@
 """The `datasets` and `split` sections of the config."""
 
 import os
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from recspark.settings import Section
 
@@ -50,7 +51,23 @@ class Dataset(Section):
     encoding: str | None = None
     date_format: str | None = None
     """A Spark datetime pattern, such as `d/M/y`."""
+    zeros: Literal["rating", "unrated"] | None = None
+    """What a rating of 0 means."""
     relevance_threshold: float | None = None
+
+    @field_validator("dataframe")
+    @classmethod
+    def _is_a_dataframe(cls, given: Any) -> Any:
+        if given is not None and not hasattr(given, "columns"):
+            raise ValueError("expected a Spark or pandas DataFrame; a file goes under path")
+        return given
+
+    @field_validator("date_format")
+    @classmethod
+    def _is_a_spark_pattern(cls, given: str | None) -> str | None:
+        if given and not re.fullmatch(r"(?:[yMdEHhmsSaXZz\[\] ,./:_-]|'[^']*')+", given):
+            raise ValueError(f"{given!r} is not a Spark pattern such as dd/MM/yyyy HH:mm")
+        return given
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -32,7 +32,7 @@ def build_once(source: Location, name: str, build: Callable[[Allocate], None]) -
             build(lambda name, shape, kind: np.asarray(open_memmap(draft / name, "w+", kind, shape)))
             folder.with_suffix(".source").write_text(source.address)
             draft.rename(folder)
-    # Copy-on-write: a model that writes to its input harms no other process.
+    # Copy-on-write: a model that writes to its input harms no other fit.
     return {file.name: np.asarray(np.load(file, mmap_mode="c")) for file in folder.iterdir()}
 
 

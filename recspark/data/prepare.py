@@ -19,6 +19,7 @@ from recspark.storage import Location
 log = logging.getLogger(__name__)
 
 ROWS_A_PARTITION = 1_000_000
+SUSPECT_ZEROS = 0.05
 
 
 def prepare(spark: SparkSession, dataset: Dataset, split: SplitConfig, seed: int, folder: Location) -> Prepared:
@@ -77,6 +78,7 @@ def _survey(rows: DataFrame, sources: list[Source]) -> dict[Side, Row]:
         F.count("fault").alias("faults"),
         F.count(rating).alias("rows"),
         F.count_if(rating.isNull()).alias("unrated"),
+        F.count_if(rating == 0).alias("zeros"),
         F.min(rating).alias("low"),
         F.max(rating).alias("high"),
         F.min(time).alias("first"),
@@ -107,6 +109,12 @@ def _describe(
     scale = threshold = None
     if "rating" in columns:
         low, high = scale = (min(side.low for side in seen), max(side.high for side in seen))
+        zeros = sum(side.zeros for side in seen) / sum(side.rows for side in seen)
+        if dataset.zeros is None and low == 0 and high > 1 and zeros > SUSPECT_ZEROS:
+            raise InputError(
+                f"{dataset.name}: {zeros:.0%} of the ratings are 0, which may mean not rated; "
+                "set zeros: unrated or zeros: rating"
+            )
         threshold = dataset.relevance_threshold
         if threshold is None:
             threshold = low + 0.75 * (high - low)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -66,7 +65,6 @@ class Prepared:
         return _load(self, stage)
 
 
-@lru_cache(maxsize=4)
 def _load(prepared: Prepared, stage: Stage) -> Split:
     training = TRAINING_COLUMN[stage]
     train = _ratings(prepared, training, "rated", lambda batch: np.isfinite(batch[training]))

@@ -7,16 +7,15 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from recspark.data import cells
-from recspark.data.columns import find_roles
+from recspark.data.columns import find_roles, zero_is_unrated
 from recspark.data.config import Dataset
 from recspark.data.layout import Layout, find_layout
+from recspark.data.parquet import read_parquet
 from recspark.settings import InputError
 from recspark.storage import Location
 
@@ -45,7 +44,7 @@ def read_path(spark: SparkSession, path: str, dataset: Dataset) -> Source:
         if (location / "_delta_log").exists():
             raise InputError("this is a Delta table, whose files cannot be read one by one")
         if files[0].head(4) == b"PAR1":
-            rows, how = _normalise_typed(_read_parquet(spark, location, files[0]), dataset)
+            rows, how = _normalise_typed(read_parquet(spark, location, files[0]), dataset)
             return Source(str(location), rows, f"Parquet; {how}", cheap_to_repeat=True)
         return _read_text(spark, location, files, dataset)
     except (InputError, OSError) as error:
@@ -57,23 +56,11 @@ def read_dataframe(spark: SparkSession, frame: Any, dataset: Dataset, name: str)
     return Source(name, *_normalise_typed(table, dataset))
 
 
-def _read_parquet(spark: SparkSession, location: Location, first: Location) -> DataFrame:
-    """Taking the schema from Arrow saves a Spark job, and reads pandas's nanosecond times as numbers."""
-    system, path = first.for_arrow()
-    footer = pq.ParquetFile(path, filesystem=system)
-    nanos = {column.name for column in footer.schema if "nanoseconds" in str(column.logical_type)}
-    fields = [
-        T.StructField(field.name, T.LongType()) if field.name in nanos else field
-        for field in from_arrow_schema(footer.schema.to_arrow_schema())
-    ]
-    return spark.read.schema(T.StructType(fields)).parquet(location.for_spark_reader)
-
-
 def _normalise_typed(table: DataFrame, dataset: Dataset) -> tuple[DataFrame, str]:
     numeric = [isinstance(field.dataType, T.NumericType) for field in table.schema]
     names = table.columns
     roles = find_roles(names, numeric, dataset.columns)
-    return _normalise(table.toDF(*_positions(names)), roles, dataset.date_format), _describe(roles, names)
+    return _interpret(_normalise(table.toDF(*_positions(names)), roles, dataset.date_format), roles, names, dataset)
 
 
 def _read_text(spark: SparkSession, location: Location, files: list[Location], dataset: Dataset) -> Source:
@@ -119,7 +106,8 @@ def _read_layout(spark: SparkSession, layout: Layout, paths: list[str], dataset:
         f"not {layout.encoding} text; set encoding": ids.contains("\ufffd") | ~F.is_valid_utf8(ids),
     }
     rows = _normalise(table.where(~reduce(or_, matches)), roles, date_format, faults)
-    return rows, f"{layout}; {_describe(roles, names)}"
+    rows, how = _interpret(rows, roles, names, dataset)
+    return rows, f"{layout}; {how}"
 
 
 def _normalise(
@@ -149,6 +137,11 @@ def _positions(names: Sequence[str]) -> list[str]:
     return [f"c{n}" for n in range(len(names))]
 
 
-def _describe(roles: dict[str, int], names: Sequence[str]) -> str:
-    found = ", ".join(f"{role} = {names[n]!r}" for role, n in roles.items())
-    return found if "rating" in roles else f"{found}, no ratings"
+def _interpret(rows: DataFrame, roles: dict[str, int], names: Sequence[str], dataset: Dataset) -> tuple[DataFrame, str]:
+    """Settle what a rating of zero means, and say how the columns were taken."""
+    how = ", ".join(f"{role} = {names[n]!r}" for role, n in roles.items())
+    if "rating" not in roles:
+        return rows, f"{how}, no ratings"
+    if dataset.zeros == "unrated" or (dataset.zeros is None and zero_is_unrated(names)):
+        return rows.withColumn("rating", F.when(F.col("rating") != 0, F.col("rating"))), f"{how}, 0 = not rated"
+    return rows, how

@@ -86,6 +86,21 @@ def test_unrated_rows_join_the_history_and_nothing_else(spark, given):
     assert data.training_rows(spark, "test").count() == 3
 
 
+def test_many_zeros_must_be_explained_unless_the_header_does_it(given):
+    rows = ("a,x,0 a,y,7 b,x,9", "b,y,8", "c,x,8")
+    with pytest.raises(InputError, match="25% of the ratings are 0"):
+        given("user,item,rating", *rows)
+    assert given("user,item,rating", *rows, zeros="rating").scale == (0, 9)
+    assert given("user,item,rating", *rows, zeros="unrated").scale == (7, 9)
+    assert given("User-ID,ISBN,Book-Rating", *rows).scale == (7, 9)
+
+
+def test_a_model_that_writes_to_its_input_harms_no_other(given):
+    data = given("user,item,rating", "a,x,1", "a,y,2", "b,x,3")
+    data.load("validation").train.values[:] = 9
+    assert data.load("validation").train.values.tolist() == [1]
+
+
 def test_the_latest_rating_wins(spark, given):
     data = given("user,item,rating,time", "a,x,1,20 a,x,5,10", "a,x,2,30 a,y,3,5", "b,x,2,1")
     train, _, refit, _ = sides(spark, data)

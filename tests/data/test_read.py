@@ -1,4 +1,5 @@
 import gzip
+from datetime import time
 
 import pandas as pd
 import pytest
@@ -77,6 +78,17 @@ def test_parquet_as_pandas_writes_it(read):
     assert read(frame.to_parquet(), "r.parquet", columns={"timestamp": "at"}) == [("1", "007", 4, DAY)]
 
 
+def test_parquet_with_compact_types_and_a_column_that_spark_lacks(read):
+    frame = pd.DataFrame({"user": [2**63 + 1], "item": ["x"], "rating": [4], "watched": [time(1, 30)]})
+    frame = frame.astype({"user": "uint64", "item": "category", "rating": "uint8"})
+    assert read(frame.to_parquet(), "r.parquet") == [(str(2**63 + 1), "x", 4)]
+
+
+def test_parquet_as_spark_writes_it(spark, read, tmp_path):
+    spark.sql(f"SELECT 1 AS user, 2 AS item, timestamp({DAY}) AS time").write.parquet(str(tmp_path / "r"))
+    assert read(None, "r") == [("1", "2", DAY)]
+
+
 def test_columns_can_be_named(read):
     text = "who,what,grade,rating\na,b,2,9\n"
     assert read(text, columns={"user": "who", "item": "what", "rating": "grade"}) == [("a", "b", 2)]
@@ -102,6 +114,7 @@ def test_another_encoding_far_into_a_file_merges_no_ids(read):
     [
         (None, {}, "no such file"),
         ("\n\n", {}, "empty"),
+        ("PAR1 and no more", {}, "damaged or cut short"),
         ("1,2,3\n", {}, "no header names a user and an item"),
         ("what,who,grade,at\n" + BODY, {}, "no header names a user and an item"),
         ("user,item,grade\na,b,3\n", {}, "is 'grade' the rating?"),
@@ -127,3 +140,13 @@ def test_the_three_movielens_layouts(spark, real_data, file, counts):
     rows = read_path(spark, str(real_data / file), Dataset(name="d", path=file)).rows
     summary = rows.selectExpr("count(rating)", "count(distinct user)", "count(distinct item)", "count(fault)")
     assert tuple(summary.first()) == (*counts, 0)
+
+
+@pytest.mark.parametrize(
+    ("file", "rated", "mean"),
+    [("book-crossing/BX-Book-Ratings.csv", 30_625, 7.5273), ("goodreads/goodreads_interactions.csv", 97_037, 3.8834)],
+)
+def test_zeros_stay_out_of_the_ratings_of_books(spark, real_data, file, rated, mean):
+    rows = read_path(spark, str(real_data / file), Dataset(name="d", path=file)).rows
+    summary = rows.selectExpr("count(rating)", "round(avg(rating), 4)", "count(fault)")
+    assert tuple(summary.first()) == (rated, mean, 0)
