@@ -75,11 +75,11 @@ class TimeSVDpp(SVDpp):
 
     bins: int = Field(30, ge=1, le=1000)
     """Equal periods of the training range, each with its own item biases."""
-    bin_speed: float = Field(0.05, ge=0)
+    bin_speed: float = Field(0.01, ge=0)
     """The bins' learning rate, as a share of `learning_rate`."""
-    drift_speed: float = Field(0.005, ge=0)
+    drift_speed: float = Field(0.003, ge=0)
     """The same for the users' drift."""
-    day_speed: float = Field(0.5, ge=0)
+    day_speed: float = Field(0.15, ge=0)
     """The same for a user's term for each day."""
 
     def scorer(self, state: State, train: Ratings) -> Scorer:
