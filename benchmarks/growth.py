@@ -30,13 +30,16 @@ FACTOR_MODELS = ["svd", "pmf", "nmf", "svdpp", "timesvdpp", "asvd", "bpr", "ials
 
 def minhash():
     """The validation trial of a sweep. Memory is the peak over all its processes, with shared pages counted once."""
-    for users in (50_000, 500_000):
+    for users in (5_000, 50_000, 500_000):  # the first also fills the cache of compiled kernels
         data = [{"name": "generated", "synthetic": {"users": users, "items": 10_000, "ratings": 50 * users}}]
         with tempfile.TemporaryDirectory() as output:
             settings = {"output": output, "datasets": data, "metrics": ["rmse"], "models": {"minhash_knn": {}}}
             overrides = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
             command = ["spark-submit", "--driver-memory", "2g", "jobs/sweep.py", *overrides]
-            peak, row = _watch(psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL), Location.of(output))
+            peak, row = _watch(
+                psutil.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+                Location.of(output),
+            )
         figures = f"{row['fit_seconds']:.0f} | {peak / 1e9:.1f} | {row['neighbour_recall']:.3f}"
         print(f"| {users:,} | {figures} |", flush=True)
 
@@ -58,12 +61,12 @@ def _watch(job, output):
 
 
 def factors():
-    """Ten epochs on one core, with users and items in proportion to the ratings."""
+    """Ten epochs on one core, with users in proportion to the ratings."""
     os.environ["PYSPARK_SUBMIT_ARGS"] = "--driver-memory 3g pyspark-shell"
     spark, sides = get_session("growth"), []
     with tempfile.TemporaryDirectory() as folder:
         for count in (1_000_000, 10_000_000):
-            dataset = Dataset(name="d", synthetic={"users": count // 100, "items": count // 200, "ratings": count})
+            dataset = Dataset(name="d", synthetic={"users": count // 100, "items": 10_000, "ratings": count})
             sides.append(prepare(spark, dataset, SplitConfig(), 0, Location.of(f"{folder}/{count}")).load("test").train)
     spark.stop()
     print(f"{len(sides[0]):,} and {len(sides[1]):,} training rows")

@@ -9,6 +9,8 @@ from pyspark.sql import types as T
 
 from recspark.settings import InputError
 
+SPREADSHEET_DAYS = "days since 1900"
+_SPREADSHEET_DAY = re.compile(r"[3-5]\d{4}(\.\d+)?")  # 1982 to 2064
 _DAYS = ("y/M/d", "d.M.y", "d MMM y", "d MMMM y", "d-MMM-y", "MMM d, y", "MMMM d, y")
 _CLOCK = "[ H:mm[:ss]]"
 _TWELVE_HOUR_CLOCK = " h:mm[:ss] a"
@@ -41,6 +43,8 @@ def as_seconds(cell: Column, kind: T.DataType, date_format: str | None) -> Colum
     """Unix seconds, from a date or from a count of seconds, milli-, micro- or nanoseconds."""
     if not isinstance(kind, T.NumericType | T.StringType):
         return cell.cast("timestamp").cast("double")
+    if date_format == SPREADSHEET_DAYS:
+        return (cell.try_cast("double") - 25_569) * 86_400  # day 25,569 is 1 January 1970
     if date_format:
         return _parse(cell.cast("string"), [date_format]).cast("double")
     number = cell.try_cast("double")
@@ -59,8 +63,10 @@ def _parse(text: Column, patterns: Iterable[str]) -> Column:
     return F.coalesce(*(F.try_to_timestamp(text, F.lit(pattern)) for each in clocks for pattern in each))
 
 
-def numeric_date_format(cells: Iterable[str]) -> str | None:
-    """The pattern of dates such as 01/02/2024, which only a day past the 12th settles."""
+def numeric_date_format(cells: list[str]) -> str | None:
+    """The form of dates such as 45322, or such as 01/02/2024, which only a day past the 12th settles."""
+    if cells and all(map(_SPREADSHEET_DAY.fullmatch, cells)):
+        return SPREADSHEET_DAYS
     dates = [date for cell in cells if (date := _DAY_OR_MONTH_FIRST.match(cell))]
     if not dates:
         return None

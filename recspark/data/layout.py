@@ -52,7 +52,9 @@ def find_layout(file: Location, dataset: Dataset) -> Layout:
         names = _rows([line], separator)[0]
         if len(names) > 1 and all(candidates(role, names, dataset.columns) for role in ("user", "item")):
             above, below = _rows(lines[: number + 1], separator), _rows(lines[number + 1 :], separator)
-            return Layout(encoding, separator, names, above, below)
+            # A title may speak of users and items too, but the rows below it are not split as it is.
+            if all(len(row) > 1 for row in list(filter(any, below))[:1]):
+                return Layout(encoding, separator, names, above, below)
     for number, line in enumerate(lines[:MAX_TITLE_LINES]):
         separator = dataset.separator or _separator(line)
         cells = list(filter(None, _rows([line], separator)[0]))

@@ -37,6 +37,8 @@ SAME_RATINGS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "spelled header": "User ID,ITEM-ID,Stars,Date\n" + BODY,
     "title and empty rows": "Ratings, exported\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "a title about users and items": "Ratings by user and item\n" + CLEAN,
+    "spreadsheet days": CLEAN.replace(str(DAY), "45322"),
     "windows": b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
     "old mac": CLEAN.replace("\n", "\r"),
     "latin-1": CLEAN.encode("latin-1"),

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from recspark.models.lanes import LANES, blend, fetch, load, spread, store, total
+from recspark.models.lanes import LANES, blend, fetch, load, prefetch, spread, store, total
 from recspark.models.ratings import Array, Number
 
+LOOKAHEAD = 8
 IMPLICIT, EXPLICIT, STEPS = range(3)
 """Rows of scratch: the two sums of h_u, and the sum of the steps for the user so far."""
 
@@ -54,6 +55,8 @@ def _sum_history(rows: Rows, v: Vectors, user: int, sums: Array) -> float:
     one, first, end = np.float32(1), rows.history_starts[user], rows.history_starts[user + 1]
     norm = np.float32(max(end - first, 1) ** -0.5)
     sums[:] = 0
+    for n in range(first, end):  # all at once, so that the waits for memory overlap
+        fetch(v.y, rows.history_items[n])
     for f in range(0, v.y.shape[1], LANES):
         history = spread(0)
         for n in range(first, end):
@@ -61,6 +64,7 @@ def _sum_history(rows: Rows, v: Vectors, user: int, sums: Array) -> float:
         store(sums, IMPLICIT, f, norm * history)
     if len(v.x):
         for n in range(rows.starts[user], rows.starts[user + 1]):
+            fetch(v.x, rows.items[min(n + LOOKAHEAD, len(rows.items) - 1)])
             blend(one, sums, EXPLICIT, rows.residuals[n], v.x, rows.items[n])
     return norm  # type: ignore[return-value]
 
@@ -84,6 +88,7 @@ def history_epoch(order: Array, rows: Rows, terms: Terms, v: Vectors, sums: Arra
     """Train on the users in `order`. Returns the sum of the squared errors that it met."""
     p, q, x, y = v
     slots, values, weights, speeds = terms
+    weight_row = weights.reshape(1, -1)
     one, keep, asymmetric, squared = np.float32(1), np.float32(1 - rate * reg), len(x) > 0, 0.0
     for user in order:
         norm = _sum_history(rows, v, user, sums)
@@ -97,9 +102,11 @@ def history_epoch(order: Array, rows: Rows, terms: Terms, v: Vectors, sums: Arra
 
         for n in range(first, end):
             i = np.uint32(rows.items[n])
-            fetch(q, rows.items[min(n + 4, end - 1)])
+            soon = min(n + LOOKAHEAD, end - 1)
+            fetch(q, rows.items[soon])
             error = rows.targets[n]
             for t in range(len(speeds)):
+                prefetch(weight_row, 0, slots[soon, t])
                 error -= weights[slots[n, t]] * values[n, t]
             products = spread(0)
             if asymmetric:  # take out this rating's own residual, with the steps that its x_i is owed
