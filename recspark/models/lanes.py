@@ -32,6 +32,14 @@ def aligned(values: Array) -> Array:
     return matrix
 
 
+def fixed_width(matrix: Array) -> tuple[int, ...]:
+    """A tuple with an entry for each vector of a row.
+
+    Its length is part of its type, so a kernel that takes it is compiled for that width, and unrolled.
+    """
+    return (0,) * (matrix.shape[1] // LANES)
+
+
 class _Lanes(types.Type):
     def __init__(self, count: int = LANES) -> None:
         super().__init__(f"lanes{count}")

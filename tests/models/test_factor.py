@@ -17,7 +17,7 @@ from recspark.models.factor.histories import Rows, Terms, Vectors, history_epoch
 from recspark.models.factor.ials import solve_rows
 from recspark.models.factor.svd import NMF, sgd_epoch
 from recspark.models.factor.svdpp import SVDpp, TimeSVDpp
-from recspark.models.lanes import aligned
+from recspark.models.lanes import aligned, fixed_width
 from recspark.models.negatives import NO_NEGATIVE, Negatives
 from recspark.models.ratings import Ratings
 from tests.samples import dense, fitted, ratings_of, scores, taste_frame, taste_split
@@ -39,7 +39,9 @@ def test_sgd_follows_funks_rule(factors, non_negative):
         if non_negative:
             p[u], q[i] = p[u].clip(0), q[i].clip(0)
 
-    assert sgd_epoch(examples, *fast, *np.float32([rate, rate, reg]), non_negative) == pytest.approx(squared, rel=1e-4)
+    assert sgd_epoch(
+        examples, *fast, *np.float32([rate, rate, reg]), non_negative, fixed_width(fast[0])
+    ) == pytest.approx(squared, rel=1e-4)
     for got, expected in zip(fast, [aligned(p), aligned(q), b, c], strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-4)
 

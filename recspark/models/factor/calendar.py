@@ -18,7 +18,8 @@ class Calendar:
         self.first, self.last = (float(days.min()), float(days.max())) if len(days) else (0.0, 0.0)
         counts = np.bincount(users, minlength=train.n_users).clip(min=1)
         self.mean_days = np.bincount(users, days, train.n_users) / counts
-        self.user_days = np.union1d(self._day_keys(users, days), [np.iinfo(np.int64).max])
+        keys = np.sort(np.append(self._day_keys(users, days), np.iinfo(np.int64).max))
+        self.user_days = keys[np.diff(keys, prepend=-1) != 0]  # np.unique hashes, which is far slower on many keys
         self.drifts_from = train.n_items * bins
         self.days_from = self.drifts_from + train.n_users
         self.size = self.days_from + len(self.user_days)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from recspark.models.lanes import LANES, blend, dot, fetch, load, spread, store
+from recspark.models.lanes import LANES, blend, dot, load, spread, store
 from recspark.models.ratings import Array, Number
 
 CHUNK = 128
@@ -34,8 +34,6 @@ def draw_rows(
         system[:] = 0
         for start in range(first, end, CHUNK):
             count = min(CHUNK, end - start)
-            for column in columns[start + count : start + 2 * count]:
-                fetch(other_factors, column)
             for f in range(0, chunk.shape[1], LANES):
                 sums = load(system, right, f)
                 for n in range(count):

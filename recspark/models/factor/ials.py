@@ -9,11 +9,10 @@ from pydantic import Field
 
 from recspark.models.base import Checkpoint, Epochs, Factors, IterativeModel, Range, Resources, Space
 from recspark.models.factor.base import FactorModel, small_factors
-from recspark.models.lanes import LANES, aligned, blend, dot, fetch, load, store
+from recspark.models.lanes import LANES, aligned, blend, dot, load, store
 from recspark.models.ratings import Array, Ratings
 
 GRADIENT_STEPS = 3
-LOOKAHEAD = 16
 RESIDUAL, DIRECTION, PRODUCT = range(3)
 
 
@@ -74,7 +73,6 @@ def solve_rows(
     for row in range(len(own)):
         rated, confidence = columns[starts[row] : starts[row + 1]], extra[starts[row] : starts[row + 1]]
         for n in range(len(rated)):
-            fetch(other, columns[min(starts[row] + n + LOOKAHEAD, len(columns) - 1)])
             weights[n] = confidence[n] * (dot(other, rated[n], own, row) - one) - one
         _product(work, own[row], gram, everything, weights, other, rated)
         blend(zero, work, RESIDUAL, -one, work, PRODUCT)

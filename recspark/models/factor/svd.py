@@ -10,7 +10,7 @@ from recspark.models.base import Checkpoint, Epochs, Factors, Range, Reg, Resour
 from recspark.models.factor.base import FactorModel, factor_state, in_stars, small_factors
 from recspark.models.factor.examples import shuffled
 from recspark.models.gradient import GradientModel, LearningRate, Schedule
-from recspark.models.lanes import LANES, aligned, load, positive_part, prefetch, spread, store, total
+from recspark.models.lanes import LANES, aligned, fixed_width, load, positive_part, prefetch, spread, store, total
 from recspark.models.ratings import Array, Ratings
 
 LOOKAHEAD = 8
@@ -50,7 +50,9 @@ class PMF(FactorModel, GradientModel):
         state = factor_state(origin, p, q)
         for rate in self.rates():
             step, reg, biases = np.float32(rate), np.float32(self.reg), (state["user_bias"], state["item_bias"])
-            error = sgd_epoch(examples, p, q, *biases, step, step * self.fits_biases, reg, self.non_negative)
+            error = sgd_epoch(
+                examples, p, q, *biases, step, step * self.fits_biases, reg, self.non_negative, fixed_width(p)
+            )
             yield Checkpoint(state, loss=error * train.star**2 / len(train))
 
     def _start(self, random: np.random.Generator, rows: int, mean: float) -> Array:
@@ -91,6 +93,7 @@ def sgd_epoch(
     bias_rate: np.float32,
     reg: np.float32,
     non_negative: bool,
+    width: tuple[int, ...],
 ) -> float:
     """Take a gradient step for each example. Returns the sum of the squared errors that it met."""
     keep = np.float32(1) - rate * reg
@@ -99,7 +102,7 @@ def sgd_epoch(
         u, i = examples[n].user, examples[n].item
         soon = examples[min(n + LOOKAHEAD, len(examples) - 1)]
         product = spread(0)
-        for f in range(0, p.shape[1], LANES):
+        for f in range(0, len(width) * LANES, LANES):
             prefetch(p, soon.user, f)
             prefetch(q, soon.item, f)
             product += load(p, u, f) * load(q, i, f)
@@ -108,7 +111,7 @@ def sgd_epoch(
 
         user_bias[u] += bias_rate * (error - reg * user_bias[u])
         item_bias[i] += bias_rate * (error - reg * item_bias[i])
-        for f in range(0, p.shape[1], LANES):
+        for f in range(0, len(width) * LANES, LANES):
             p_u, q_i = load(p, u, f), load(q, i, f)
             p_u, q_i = keep * p_u + rate * error * q_i, keep * q_i + rate * error * p_u
             if non_negative:
