@@ -1,8 +1,8 @@
 """Sixteen floats at a time, for Numba kernels.
 
 A kernel walks a row in steps of `LANES`, and does arithmetic on what `load` returns as it would on
-numbers. Stating the vectors outright, and not leaving them to the optimiser, lets one compiled kernel
-serve every row width at full speed, and fixes the order of every sum.
+numbers. Stating the vectors outright, and not leaving them to the optimiser, keeps kernels fast at any row width, and
+fixes the order of every sum.
 """
 
 import operator

@@ -17,7 +17,7 @@ from recspark.settings import InputError
 
 
 def check_executors(spark: SparkSession, config: Config) -> None:
-    """Have every slot import the models and start Numba, which the first fits then need not wait for."""
+    """Have every slot import the models, and start Numba so that the first fits need not wait for it."""
     kinds = {type(grid.models[0]) for grid in config.grids}
 
     def start(_: int) -> None:
