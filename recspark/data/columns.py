@@ -22,11 +22,15 @@ USUAL_NAMES = {
 
 
 # Book-Crossing and Goodreads write 0 for "not rated". These columns give them away.
-_ZERO_IS_UNRATED = [{"isbn", "bookrating"}, {"bookid", "isread", "rating"}]
+_BOOK_CROSSING, _GOODREADS = {"isbn", "bookrating"}, {"bookid", "isread", "rating"}
+
+
+def is_book_crossing(names: Sequence[str]) -> bool:
+    return _BOOK_CROSSING.issubset(map(plain, names))
 
 
 def zero_is_unrated(names: Sequence[str]) -> bool:
-    return any(marks <= set(map(plain, names)) for marks in _ZERO_IS_UNRATED)
+    return is_book_crossing(names) or _GOODREADS.issubset(map(plain, names))
 
 
 def plain(name: str) -> str:

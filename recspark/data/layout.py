@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from charset_normalizer import from_bytes
 
-from recspark.data.columns import candidates
+from recspark.data.columns import candidates, is_book_crossing
 from recspark.data.config import Dataset
 from recspark.settings import InputError
 from recspark.storage import Location
@@ -52,6 +52,8 @@ def find_layout(file: Location, dataset: Dataset) -> Layout:
         names = _rows([line], separator)[0]
         if len(names) > 1 and all(candidates(role, names, dataset.columns) for role in ("user", "item")):
             above, below = _rows(lines[: number + 1], separator), _rows(lines[number + 1 :], separator)
+            if is_book_crossing(names) and head.isascii() and not dataset.encoding:
+                encoding = "ISO-8859-1"  # its few other characters come later
             # A title may speak of users and items too, but the rows below it are not split as it is.
             if all(len(row) > 1 for row in list(filter(any, below))[:1]):
                 return Layout(encoding, separator, names, above, below)

@@ -1,5 +1,7 @@
 """Open Parquet as pandas, Arrow and Spark write it."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
@@ -27,9 +29,9 @@ def read_parquet(spark: SparkSession, location: Location, first: Location) -> Da
     nanos = {column.name for column in schema if "nanoseconds" in str(column.logical_type)}
     fields = []
     for field in schema.to_arrow_schema():
-        try:
-            kind = T.LongType() if field.name in nanos else _WIDER.get(field.type) or from_arrow_type(field.type)
-        except TypeError:
-            continue  # no id, rating or time has a type that Spark lacks
-        fields.append(T.StructField(field.name, kind))
+        # No id, rating or timestamp has a type that Spark lacks, such as a time of day.
+        with suppress(TypeError):
+            if not pa.types.is_time(field.type):
+                kind = T.LongType() if field.name in nanos else _WIDER.get(field.type) or from_arrow_type(field.type)
+                fields.append(T.StructField(field.name, kind))
     return spark.read.schema(T.StructType(fields)).parquet(location.for_spark_reader)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from recspark.data import cells
-from recspark.data.columns import find_roles, zero_is_unrated
+from recspark.data.columns import find_roles, is_book_crossing, zero_is_unrated
 from recspark.data.config import Dataset
 from recspark.data.layout import Layout, find_layout
 from recspark.data.parquet import read_parquet
@@ -93,7 +93,7 @@ def _read_layout(spark: SparkSession, layout: Layout, paths: list[str], dataset:
         sep=layout.separator,
         encoding=layout.encoding,
         multiLine=not layout.splittable,
-        escape='"',
+        escape="\\" if is_book_crossing(names) else '"',
         ignoreLeadingWhiteSpace=True,
         ignoreTrailingWhiteSpace=True,
     )

@@ -48,7 +48,7 @@ def sweep(spark, output, frame, **models):
 
 
 def test_a_shared_search_finds_what_a_lone_one_does_and_reports_its_recall(spark, tmp_path):
-    meagre = {"model": "minhash_knn", "candidates": 20, "rounds": 1}
+    meagre = {"model": "minhash_knn", "candidates": 10, "rounds": 1}
     results = sweep(
         spark,
         tmp_path,
