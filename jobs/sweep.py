@@ -1,4 +1,4 @@
-"""spark-submit jobs/sweep.py [--config FILE] [--set KEY=VALUE]..."""
+"""spark-submit jobs/sweep.py [--config FILE] [--set KEY=VALUE]... [--eval-only]"""
 
 import sys
 

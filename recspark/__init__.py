@@ -12,16 +12,43 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from pyspark.sql import SparkSession
 
+    from recspark.results.saved import SavedModel
+
+    ConfigSource = Mapping[str, Any] | str | PathLike[str]
+
 __version__ = "0.1.0.dev0"
 
 
-def sweep(config: Mapping[str, Any] | str | PathLike[str], spark: SparkSession | None = None) -> DataFrame:
+def sweep(
+    config: ConfigSource, spark: SparkSession | None = None, *, eval_only: bool = False, test: str | None = None
+) -> DataFrame:
     """Run a sweep and return its results: a row for each trial and split, a column for each parameter.
 
     `config` is a YAML file or the same settings as a dict. Without `spark`, the active session is used,
-    or a local one is started. A bad config or bad input raises `recspark.settings.InputError`.
+    or a local one is started. With `eval_only`, the saved winners are scored again, on the file `test` if
+    it is given. A bad config or bad input raises `recspark.settings.InputError`.
     """
     from recspark.runner.loading import load_config
+    from recspark.runner.rescore import rescore
     from recspark.runner.sweep import run_sweep
 
-    return run_sweep(load_config(config), spark)
+    loaded = load_config(config)
+    return rescore(loaded, spark, test) if eval_only or test else run_sweep(loaded, spark)
+
+
+def recommend(config: ConfigSource, spark: SparkSession | None = None, **options: Any) -> int:
+    """Write a winner's lists to the `recommendations` table, and return the number of rows.
+
+    The options are those of the command: `model`, `top`, `as_evaluated`, `users` and `items`.
+    """
+    from recspark.runner.loading import load_config
+    from recspark.runner.recommend import Request, run_recommend
+
+    return run_recommend(load_config(config), Request(**options), spark)
+
+
+def load_model(folder: str | PathLike[str]) -> SavedModel:
+    """A winner that a sweep saved under `models/`. It needs no Spark."""
+    from recspark.results.saved import SavedModel
+
+    return SavedModel.load(folder)

@@ -1,81 +1,99 @@
-"""The commands. Each imports what it needs when it runs, so that the light ones start quickly."""
+"""The command line. Commands import what they need when they run, so that the light ones start quickly."""
 
 import argparse
 import logging
+import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 import recspark
+from recspark import commands
+from recspark.redaction import redact
 
 DEFAULT_CONFIG = "conf/quickstart.yaml"
+
+
+class _Redacting(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when all went well, 1 when a trial failed, and 2 for a bad config or bad input."""
     arguments = _parser().parse_args(argv)
 
-    from recspark.settings import InputError
+    from recspark.settings import InputError, RunError
 
+    log, handler = logging.getLogger("recspark"), logging.StreamHandler(sys.stdout if arguments.logs else sys.stderr)
+    handler.setFormatter(_Redacting())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO if arguments.logs else logging.WARNING)
+    logging.getLogger().addHandler(quiet := logging.NullHandler())  # py4j logs to the root when the JVM goes
+    before = signal.signal(signal.SIGTERM, _interrupt)
     try:
         return arguments.run(arguments)
-    except InputError as error:
+    except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as stop:
+        print("Stopped. What had finished is kept; run it again to resume.", file=sys.stderr)
+        return 128 + (stop.args[0] if stop.args else signal.SIGINT)
+    except Exception:
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        log.removeHandler(handler)
+        logging.getLogger().removeHandler(quiet)
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="recspark", description=recspark.__doc__)
     parser.add_argument("--version", action="version", version=recspark.__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    sweep = commands.add_parser("sweep", help="train and compare the models of a config")
-    sweep.add_argument("--config", default=DEFAULT_CONFIG, metavar="FILE", help="default: %(default)s")
-    sweep.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a setting, as in models.svd.factors=[32,64] or datasets.0.path=ratings.csv",
+    def command(name: str, purpose: str, logs: bool = False, example: str | None = None) -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(name, help=purpose, description=purpose)
+        sub.set_defaults(run=getattr(commands, name), logs=logs)
+        if example:
+            sub.add_argument(
+                "--set", action="append", default=[], metavar="KEY=VALUE", help=f"a setting, as in {example}"
+            )
+        return sub
+
+    sweep = command("sweep", "train and compare models", True, "models.svd.factors=[32,64] or datasets.0.path=a.csv")
+    source, mode = sweep.add_mutually_exclusive_group(), sweep.add_mutually_exclusive_group()
+    source.add_argument("--config", default=DEFAULT_CONFIG, metavar="FILE", help="default: %(default)s")
+    source.add_argument("--data", metavar="PATH", help="in place of a config: tune a set of models on these ratings")
+    mode.add_argument("--dry-run", action="store_true", help="run the checks and print the plan")
+    mode.add_argument("--eval-only", "--eval_only", action="store_true", help="score the saved winners again")
+    sweep.add_argument("--test", metavar="PATH", help="with --eval-only: a new test file")
+
+    recommend = command("recommend", "write a winner's top N for each user", True, "output=runs/mine")
+    recommend.add_argument("--config", required=True, metavar="FILE", help="the sweep's config")
+    recommend.add_argument("--model", metavar="LABEL", help="default: the leader")
+    recommend.add_argument("--top", type=int, default=10, metavar="N", help="default: %(default)s")
+    recommend.add_argument(
+        "--as-evaluated", action="store_true", help="use the saved model, and do not train on all data"
     )
-    sweep.set_defaults(run=_sweep)
+    recommend.add_argument("--users", metavar="FILE", help="only these users")
+    recommend.add_argument("--items", metavar="FILE", help="only these candidates")
+    for job in (sweep, recommend):
+        job.add_argument("--as-of", metavar="TIME", help="ignore later rows, and count windows back from here")
 
-    sql = commands.add_parser("sql", help="query the tables `results` and `sweeps`")
-    sql.add_argument("output", help="the output of a sweep")
+    inspect = command("inspect", "show how a file of ratings is read", example="separator=';' or k_core=5")
+    inspect.add_argument("path")
+    inspect.add_argument("--json", action="store_true", help="print one JSON object")
+
+    sql = command("sql", "query the tables results, sweeps, leaderboard and recommendations")
+    report = command("report", "write report.html for the latest sweep")
+    for reader in (sql, report):
+        reader.add_argument("output", help="the output of a sweep")
     sql.add_argument("query")
-    sql.set_defaults(run=_sql)
-
-    commands.add_parser("models", help="list the models and their parameters").set_defaults(run=_models)
+    command("models", "list the models and their parameters")
     return parser
-
-
-def _sweep(arguments: argparse.Namespace) -> int:
-    from recspark.runner.loading import load_config
-
-    config = load_config(arguments.config, arguments.set)
-
-    from recspark.runner.sweep import run_sweep
-
-    log = logging.getLogger("recspark")
-    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
-    log.setLevel(logging.INFO)
-    return int((run_sweep(config)["status"] == "failed").any())
-
-
-def _sql(arguments: argparse.Namespace) -> int:
-    from tabulate import tabulate
-
-    from recspark.results.sql import query_output
-    from recspark.storage import Location
-
-    table = query_output(Location.of(arguments.output), arguments.query)
-    columns = [column.to_pylist(maps_as_pydicts="lossy") for column in table.columns]
-    text_columns = [n for n, column in enumerate(columns) if any(isinstance(cell, str) for cell in column)]
-    print(tabulate(zip(*columns, strict=True), table.column_names, disable_numparse=text_columns))
-    return 0
-
-
-def _models(_: argparse.Namespace) -> int:
-    from recspark.runner.reference import describe_models
-
-    print(describe_models())
-    return 0

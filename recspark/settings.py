@@ -1,15 +1,29 @@
 """What every section of the config shares: strict keys, and errors that name the key and the cause."""
 
 import difflib
+import hashlib
+import json
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+from recspark.redaction import redact
 
 
-class InputError(Exception):
+class _Explained(Exception):
+    def __str__(self) -> str:
+        return redact(super().__str__())
+
+
+class InputError(_Explained):
     """A bad config or bad input. The message is for the user, and the exit status is 2."""
+
+
+class RunError(_Explained):
+    """A job could not go on, for a cause that the message gives. The exit status is 1."""
 
 
 class Section(BaseModel):
@@ -27,13 +41,30 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
+            keys = [field.alias or name for name, field in cls.model_fields.items()]
             for key in given:
-                if key not in cls.model_fields:
-                    raise ValueError(unknown("key", key, cls.model_fields))
+                if key not in keys:
+                    raise ValueError(unknown("key", key, keys))
         return given
 
 
 S = TypeVar("S", bound=Section)
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+DURATION = re.compile(r"(\d+\.?\d*) ?([smhdw])")
+
+
+def seconds_in(duration: str) -> float:
+    if not (match := DURATION.fullmatch(duration)) or not float(match[1]):
+        raise ValueError(f"{duration!r:.80} is not a duration such as 45s, 30m, 12h, 7d or 2w")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+Duration = Annotated[str, AfterValidator(lambda text: seconds_in(text) and text)]
+
+
+def digest(*values: Any) -> str:
+    """A short name that follows from these values."""
+    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:20]
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
@@ -67,4 +98,4 @@ def _explain(fault: Any, where: tuple[str, ...]) -> str:
 def require(module: str, extra: str, key: str) -> None:
     """Stop unless the optional `module`, which the config asks for at `key`, is installed."""
     if find_spec(module) is None:
-        raise InputError(f"{key}: needs {module}; in the recspark checkout, run: pip install '.[{extra}]'")
+        raise InputError(f"{key}: needs {module}; install recspark's {extra} extra, as in: pip install '.[{extra}]'")

@@ -1,12 +1,22 @@
 """One way to name a local path or a URI for Spark, Arrow and delta-rs."""
 
 import contextlib
+import os
 import re
+import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Self
 
+import pyarrow as pa
 from pyarrow import fs
+
+from recspark.redaction import redact
+
+_HIDDEN = re.compile(r"(^|/)[._]")
 
 
 @dataclass(frozen=True)
@@ -16,8 +26,8 @@ class Location:
     address: str
 
     @classmethod
-    def of(cls, given: str) -> Self:
-        given = given.removeprefix("file://")
+    def of(cls, given: str | os.PathLike[str]) -> Self:
+        given = re.sub("^file:(//)?(?=/)", "", os.fspath(given))
         return cls(given.rstrip("/") if "://" in given else str(Path(given).expanduser().resolve()))
 
     def __truediv__(self, name: str) -> Self:
@@ -27,13 +37,21 @@ class Location:
         return redact(self.address)
 
     @property
+    def name(self) -> str:
+        return self.address.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.address.rpartition("/")[0] or "/")
+
+    @property
     def is_local(self) -> bool:
         return "://" not in self.address
 
     @property
     def for_spark(self) -> str:
         """Spark would look for a bare path on the cluster's default file system."""
-        return f"file:{self.address}" if self.is_local else self.address
+        return f"file:{self.address}" if self.is_local else re.sub("^s3:", "s3a:", self.address)
 
     @property
     def for_spark_reader(self) -> str:
@@ -47,39 +65,86 @@ class Location:
     def for_arrow(self) -> tuple[fs.FileSystem, str]:
         if self.is_local:
             return fs.LocalFileSystem(), self.address
-        return fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", self.address))
+        scheme, _, path = self.address.partition("://")
+        return (_s3(path.partition("/")[0]), path) if scheme in ("s3", "s3a") else fs.FileSystem.from_uri(self.address)
+
+    def info(self) -> fs.FileInfo:
+        system, path = self.for_arrow()
+        return system.get_file_info(path)
 
     def exists(self) -> bool:
-        system, path = self.for_arrow()
-        return system.get_file_info(path).type != fs.FileType.NotFound
+        return self.info().type != fs.FileType.NotFound
+
+    def children(self) -> list[Self]:
+        return [self / name for name in sorted(self._below(recursive=False))]
 
     def files(self) -> list[Self]:
-        """This file, or the files below this folder, without the markers that Spark also passes over."""
-        system, path = self.for_arrow()
-        if system.get_file_info(path).is_file:
+        """This file, or the files in this folder or glob, without the markers that Spark also passes over."""
+        info = self.info()
+        if info.is_file:
             return [self]
-        found = system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
-        names = sorted(info.path[len(path) + 1 :] for info in found if info.is_file)
-        return [self / name for name in names if not re.search(r"(^|/)[._]", name)]
+        if info.type == fs.FileType.NotFound:
+            return list(dict.fromkeys(file for match in self._matches() for file in match.files()))
+        below = self._below(recursive=True)
+        return [self / name for name in sorted(below) if below[name].is_file and not _HIDDEN.search(name)]
 
-    def head(self, size: int) -> bytes:
-        """The first bytes, decompressed if the name says so."""
+    def _matches(self) -> list[Self]:
+        if self.exists():
+            return [self]
+        if not re.search(r"[*?\[]", self.address):
+            return []
+        found = []
+        for folder in (match for match in self.parent._matches() if not match.info().is_file):
+            names = sorted(name for name in folder._below(self.name == "**") if not _HIDDEN.search(name))
+            found += [folder] * (self.name == "**") + [folder / name for name in names if fnmatchcase(name, self.name)]
+        return found
+
+    def _below(self, recursive: bool) -> dict[str, fs.FileInfo]:
+        system, path = self.for_arrow()
+        found = system.get_file_info(fs.FileSelector(path, recursive=recursive, allow_not_found=True))
+        return {info.path[len(path) :].lstrip("/"): info for info in found}
+
+    def stamp(self) -> tuple[object, ...]:
+        """It changes when the file does. Locally, even a copy that keeps the size and the date is noticed."""
+        info = self.info()
+        return self.address, info.size, info.mtime_ns, self.is_local and Path(self.address).stat().st_ctime_ns
+
+    def open(self) -> pa.NativeFile:
+        system, path = self.for_arrow()
+        return system.open_input_file(path)
+
+    def read(self, size: int | None = None) -> bytes:
+        """The first bytes, or all, decompressed if the name says so."""
         system, path = self.for_arrow()
         with system.open_input_stream(path) as stream:
             return stream.read(size)
 
-    def write(self, content: bytes) -> None:
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[pa.NativeFile]:
+        """Readers see the old file or the whole new one, even if the writer is killed."""
         system, path = self.for_arrow()
-        system.create_dir(path.rpartition("/")[0])
-        with system.open_output_stream(path) as stream:
-            stream.write(content)
+        folder = path.rpartition("/")[0]
+        draft = f"{folder}/.draft-{uuid.uuid4().hex}"
+        system.create_dir(folder)
+        with system.open_output_stream(draft, compression=None) as stream:
+            yield stream
+        system.move(draft, path)
 
-    def remove_folder(self) -> None:
+    def write(self, content: str) -> Self:
+        with self.writing() as stream:
+            stream.write(content.encode())
+        return self
+
+    def remove(self) -> None:
         system, path = self.for_arrow()
         with contextlib.suppress(FileNotFoundError):
-            system.delete_dir(path)
+            system.delete_file(path) if self.info().is_file else system.delete_dir(path)
 
 
-def redact(text: str) -> str:
-    """Hide the credentials of any URI in `text`."""
-    return re.sub(r"(?<=://)[^/\s]*:[^/\s]*@", "***@", text)
+@cache
+def _s3(bucket: str) -> fs.FileSystem:
+    """Set up from the variables that delta-rs also reads."""
+    endpoint, region = os.environ.get("AWS_ENDPOINT_URL"), os.environ.get("AWS_REGION")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint, region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+    )

@@ -63,6 +63,10 @@ class ClusterModel(Model):
         arrays, becomes an array of that name in the state that `scorer` receives.
         """
 
+    def input_version(self, spark: SparkSession) -> str:
+        """A digest of what it reads besides the ratings. When that changes, its trials run again."""
+        return ""
+
     @property
     def export_name(self) -> str | None:
         """The folder under the output that keeps a winner's `export`, if one is wanted."""

@@ -42,9 +42,9 @@ def _shorten_next_task() -> None:
 
 
 def task_threads(spark: SparkSession) -> int:
-    return int(spark.sparkContext.getConf().get("spark.task.cpus", "1"))
+    return int(spark.sparkContext._conf.get("spark.task.cpus", "1"))
 
 
 def slots(spark: SparkSession) -> int:
-    """How many tasks can run at once."""
+    """How many tasks can run at once. It changes as executors come and go."""
     return max(1, spark.sparkContext.defaultParallelism // task_threads(spark))

@@ -2,15 +2,59 @@
 
 import os
 import re
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from recspark.settings import Section
+from recspark.settings import DURATION, Duration, Section, seconds_in, unknown
 
 PathText = Annotated[
     str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v), Field(min_length=1)
 ]
+TableName = Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+){0,2}$")]
+
+
+def _moment(given: Any) -> datetime:
+    try:
+        moment = datetime.fromisoformat(given.isoformat() if isinstance(given, date) else str(given))
+    except ValueError:
+        raise ValueError(f"{given!r:.80} is not a date such as 2024-01-31 or 2024-01-31T06:00") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _size(given: Any) -> float | str | datetime:
+    if isinstance(given, int | float):
+        if not 0 < given < 1:
+            raise ValueError(f"a share lies between 0 and 1, got {given}; a duration needs a unit, as in 7d")
+        return given
+    if isinstance(given, str) and DURATION.fullmatch(given) and seconds_in(given):
+        return given
+    try:
+        return _moment(given)
+    except ValueError:
+        raise ValueError(f"{given!r:.80} is not a share such as 0.1, a duration such as 7d, or a date") from None
+
+
+def _condition(given: str) -> str:
+    if re.search(r"(?i)\b(try_reflect|reflect|java_method|identifier)\b[`\s]*(\(|/\*|--)", given):
+        raise ValueError("a condition cannot call Java methods")
+    return given
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Size = Annotated[Any, PlainValidator(_size)]
+"""A share of the rows, a duration, or the moment at which a side starts."""
+Condition = Annotated[str, BeforeValidator(lambda given: _condition(str(given)))]
 
 
 class Columns(Section):
@@ -20,6 +64,23 @@ class Columns(Section):
     item: str | None = None
     rating: str | None = None
     timestamp: str | None = None
+    order: list[str] | None = None
+    """Names for a text file's columns, from the left. A plain list under `columns` means this."""
+
+
+class Events(Section):
+    column: str
+    weights: dict[str, NonNegativeFloat] = Field(min_length=1)
+    """Each type's weight in training. A type that weighs 0 is left out."""
+    relevant: list[str] | None = Field(None, min_length=1)
+    """The types that count as hits; by default all."""
+
+    @model_validator(mode="after")
+    def _weighs_what_is_relevant(self) -> Self:
+        for name in self.relevant or ():
+            if not self.weights.get(name):
+                raise ValueError(f"{name!r} is relevant, so it needs a weight above 0")
+        return self
 
 
 class Synthetic(Section):
@@ -38,22 +99,78 @@ class Dataset(Section):
     """Where ratings come from, and how to read them."""
 
     name: str = Field(min_length=1)
+    """Its name in the results."""
     path: PathText | None = None
-    """A file, a folder or a URI."""
+    """A file, a folder, a glob or a URI."""
     train: PathText | None = None
+    """A given training side, with `test`."""
     validation: PathText | None = None
+    """A given validation side. Without it, one is carved from `train`."""
     test: PathText | None = None
+    """A given test side."""
+    table: TableName | None = None
+    """A table or view in the session's catalog."""
+    download: str | None = None
+    """A public dataset, such as `ml-1m`."""
     synthetic: Synthetic | None = None
+    """Generated ratings."""
     dataframe: Any = Field(None, exclude=True)
     """A Spark or pandas DataFrame, from Python."""
+
     columns: Columns = Columns()
+    """Such as `{user: customer, rating: null}`, or for a file without a header `[item, user, rating]`."""
+    header: bool | None = None
+    """Whether a text file has a header."""
     separator: str | None = Field(None, min_length=1)
+    """What stands between a text file's cells."""
     encoding: str | None = None
+    """`utf-8`, `utf-16` or `latin-1`."""
     date_format: str | None = None
     """A Spark datetime pattern, such as `d/M/y`."""
+    bad_rows: Literal["stop", "skip"] = "stop"
+    """`stop` at rows that cannot be read, or `skip` and count them."""
+
     zeros: Literal["rating", "unrated"] | None = None
-    """What a rating of 0 means."""
+    """Whether 0 is a `rating`, or means `unrated`."""
+    scale: tuple[float, float] | None = None
+    """The lowest and highest rating, as in `[1, 5]`. By default those that occur outside test."""
+    counts: bool = False
+    """The numbers count plays or purchases, and are not ratings."""
+    events: Events | None = None
+    """Event types: `{column: type, weights: {click: 1, buy: 5}, relevant: [buy]}`."""
+    min_rating: float | None = None
+    """Leave out the pairs that are rated lower, or not at all."""
+    k_core: PositiveInt | None = None
+    """Leave out users and items until each that remains has this many pairs."""
+
+    where: Condition | None = None
+    """A Spark SQL condition on the source's own columns."""
+    window: Duration | None = None
+    """Keep only this much time before `as_of`, as in `90d`."""
+    max_data_age: Duration | None = None
+    """Stop if the newest row is older than this, at `as_of` or else now."""
+    version: NonNegativeInt | None = None
+    """The version of a Delta table to read; by default the latest."""
+    as_of: Moment | None = None
+    """Overrules the sweep's."""
     relevance_threshold: float | None = None
+    """Overrules the sweep's."""
+    exclude_seen: bool | None = None
+    """Overrules the sweep's."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _a_list_is_an_order(cls, given: Any) -> Any:
+        return {"order": [name or "" for name in given]} if isinstance(given, list | tuple) else given
+
+    @field_validator("download")
+    @classmethod
+    def _can_be_downloaded(cls, given: str | None) -> str | None:
+        from recspark.data.reading.download import MOVIELENS
+
+        if given is not None and given not in MOVIELENS:
+            raise ValueError(f"{unknown('download', given, MOVIELENS)} Fetch any other by hand, and set path")
+        return given
 
     @field_validator("dataframe")
     @classmethod
@@ -70,25 +187,61 @@ class Dataset(Section):
         return given
 
     @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if sum(source is not None for source in (self.path, self.train, self.synthetic, self.dataframe)) != 1:
-            raise ValueError("give exactly one of: path, train with test, synthetic, dataframe")
+    def _is_consistent(self) -> Self:
+        sources = (self.path, self.train, self.table, self.download, self.synthetic, self.dataframe)
+        if sum(source is not None for source in sources) != 1:
+            raise ValueError("give exactly one of: path, train with test, table, download, synthetic, dataframe")
         if (self.train is None) != (self.test is None) or (self.validation and not self.train):
             raise ValueError("given files need both train and test; validation is optional")
+        if self.scale and self.scale[0] >= self.scale[1]:
+            raise ValueError("scale is the lowest rating and then the highest, as in [1, 5]")
+        if (self.counts or self.events) and (self.scale or self.min_rating is not None):
+            raise ValueError("counts and events are not ratings, so they have no scale or min_rating")
         return self
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for path in (self.path, self.train, self.validation, self.test) if path]
 
 
 class SplitConfig(Section):
-    """How rows are divided. With given files, only `validation` applies, and is carved from train."""
+    """How rows are divided. With given files, validation is carved from train."""
 
-    method: Literal["random"] = "random"
-    validation: float = Field(0.1, gt=0, lt=1)
-    test: float = Field(0.1, gt=0, lt=1)
+    method: Literal["random", "per_user", "time", "leave_last", "kfold"] = "random"
+    """`random`, `per_user`, `time`, `leave_last` or `kfold`. A date or a duration implies `time`."""
+    validation: Size = 0.1
+    """A share of all rows. By time, also a duration or a first date; by default as long as a `test` duration."""
+    test: Size = 0.1
+    """Likewise."""
+    folds: int = Field(5, ge=2, le=100)
+    """For `kfold`, the number of folds outside test."""
     drop_cold: bool = False
     """Leave out held-out rows whose user or item is not in training."""
+    sample_users: PositiveInt | None = None
+    """Compute the top-k metrics for a seeded sample of this many users."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _what_times_imply(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        timed = any(isinstance(given.get(side), str | date) for side in ("validation", "test"))
+        alike = {"validation": given["test"]} if DURATION.fullmatch(str(given.get("test"))) else {}
+        return {"method": "time"} | alike | given if timed else given
 
     @model_validator(mode="after")
-    def _leaves_training_rows(self) -> Self:
-        if self.validation + self.test >= 1:
+    def _is_consistent(self) -> Self:
+        shares = [size for size in (self.validation, self.test) if isinstance(size, float)]
+        if len(shares) < 2 and self.method != "time":
+            raise ValueError("dates and durations need method: time")
+        if (self.test if self.method == "kfold" else sum(shares)) >= 1:
             raise ValueError("validation and test together leave nothing to train on")
         return self
+
+    @property
+    def fold_count(self) -> int:
+        return self.folds if self.method == "kfold" else 1
+
+    @property
+    def needs_times(self) -> bool:
+        return self.method in ("time", "leave_last")

@@ -36,6 +36,17 @@ def build_once(source: Location, name: str, build: Callable[[Allocate], None]) -
     return {file.name: np.asarray(np.load(file, mmap_mode="c")) for file in folder.iterdir()}
 
 
+def unpacked(archive: Location) -> dict[str, Array]:
+    """The arrays of an `.npz` file that recspark wrote."""
+
+    def build(allocate: Allocate) -> None:
+        with archive.open() as stream, np.load(stream) as arrays:
+            for name, array in arrays.items():
+                allocate(Path(name).name, array.shape, array.dtype)[...] = array
+
+    return build_once(archive, str(archive.stamp()), build)
+
+
 def _discard_stale() -> None:
     """Free the arrays of tables that have been removed, as a finished fit's are."""
     for note in _root().glob("*.source"):
@@ -53,22 +64,21 @@ def _root() -> Path:
 
 
 def count_rows(table: Location) -> int:
-    return sum(file.metadata.num_rows for file in _open(table))
+    return sum(file.metadata.num_rows for file in open_files(table))
 
 
 def batches(table: Location, columns: list[str] | None = None) -> Iterator[dict[str, Array]]:
     """Null numbers come as NaN, and lists of one length as rows of a matrix."""
-    for file in _open(table):
+    for file in open_files(table):
         for batch in file.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False):
             yield {name: _to_numpy(batch[name]) for name in batch.schema.names}
 
 
-def _open(table: Location) -> Iterator[pq.ParquetFile]:
+def open_files(table: Location) -> Iterator[pq.ParquetFile]:
     if not (files := table.files()):
         raise FileNotFoundError(f"this executor cannot see {table}; on a cluster, output must be shared storage")
     for file in files:
-        system, path = file.for_arrow()
-        yield pq.ParquetFile(path, filesystem=system)
+        yield pq.ParquetFile(file.open())
 
 
 def _to_numpy(column: pa.Array) -> Array:

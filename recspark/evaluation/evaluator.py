@@ -1,8 +1,8 @@
 """The one evaluator. It scores blocks of users, in one task or across many, and their results merge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,46 +15,64 @@ from recspark.models.ratings import Array
 
 USERS_AT_ONCE = 8192
 LIST_ENTRIES_AT_ONCE = 2**22
+SEGMENT_STARTS = np.array([0, *4 ** np.arange(16)])
+"""Users and items are grouped by their training rows: 0, 1 to 3, 4 to 15, and so on."""
+
+
+class Segment(NamedTuple):
+    by: str
+    rows_from: int
 
 
 @dataclass
 class Tally:
-    """The results for some users. `per_user` has, block by block, a value for each of `users`."""
+    """The results for a range of users. `shares` has, block by block, each user's share in a metric."""
 
-    totals: dict[Metric | str, Array] = field(default_factory=dict)
-    per_user: dict[Metric, list[Array]] = field(default_factory=dict)
-    users: list[Array] = field(default_factory=list)
+    ratios: dict[str, Array] = field(default_factory=dict)
+    totals: dict[tuple[Metric, str | Segment], Array] = field(default_factory=dict)
+    """For all rows, under "", and for each part and segment."""
+    shares: dict[Metric, list[Array]] = field(default_factory=dict)
 
     def merge(self, other: "Tally") -> Self:
-        for name, totals in other.totals.items():
-            self.totals[name] = self.totals.get(name, 0) + totals
-        for metric, blocks in other.per_user.items():
-            self.per_user.setdefault(metric, []).extend(blocks)
-        self.users += other.users
+        """`other` has the users that come next."""
+        for name, totals in other.ratios.items():
+            self.ratios[name] = self.ratios.get(name, 0) + totals
+        for key, totals in other.totals.items():
+            self.totals[key] = self.totals.get(key, 0) + totals
+        for metric, blocks in other.shares.items():
+            self.shares.setdefault(metric, []).extend(blocks)
         return self
+
+    def per_user(self) -> dict[Metric, Array]:
+        """A row of numerators and one of denominators, with a column for each user index."""
+        return {metric: np.concatenate(blocks, axis=1) for metric, blocks in self.shares.items()}
 
     def columns(self) -> dict[str, Any]:
         """The final values, under the names of their columns in the results table."""
-        values: dict[str, Any] = {
-            metric.column: formulas.ratio(formulas.mean_of(np.concatenate(blocks)))
-            for metric, blocks in self.per_user.items()
-        }
-        for name, totals in self.totals.items():
-            if isinstance(name, str):
-                values[name] = formulas.ratio(totals)
-            elif name.formula.finish:
-                values[name.column] = name.formula.finish(totals)
-        if Metric("auc") in self.totals:
-            values["roc"] = formulas.roc_curve(self.totals[Metric("auc")])
+        values: dict[str, Any] = {name: formulas.ratio(totals) for name, totals in self.ratios.items()}
+        values |= {m.column: m.formula.finish(shares.sum(axis=1)) for m, shares in self.per_user().items()}
+        for (metric, rows), totals in self.totals.items():
+            value = metric.formula.finish(totals)
+            if isinstance(rows, str):
+                values[f"{metric.column}_{rows}" if rows else metric.column] = value
+            elif totals[1]:
+                values.setdefault("segments", []).append({**rows._asdict(), "metric": str(metric), "value": value})
+        if (histograms := self.totals.get((Metric("auc"), ""))) is not None:
+            values["roc"] = formulas.roc_curve(histograms)
         return values
 
 
 def evaluate(
-    model: Model, state: State, split: Split, metrics: Sequence[Metric], share: tuple[int, int] = (0, 1)
+    model: Model,
+    state: State,
+    split: Split,
+    metrics: Sequence[Metric],
+    share: tuple[int, int] = (0, 1),
+    by_segment: bool = False,
 ) -> Tally:
     """Score a trained model on those `metrics` that it has. `share=(n, m)` takes the nth of m parts."""
     rates = model.predicts_ratings and split.train.scale is not None
-    recommender = Recommender(model.scorer(state, split.train), split.train, rates)
+    recommender = Recommender(model.scorer(state, split.train), split.train, rates, split.exclude_seen)
     metrics = [metric for metric in metrics if rates or metric.k]
     depth = max((metric.k or 1 for metric in metrics), default=1)
     part, parts = share
@@ -62,19 +80,38 @@ def evaluate(
     size = min(USERS_AT_ONCE, LIST_ENTRIES_AT_ONCE // depth)
     tally = Tally({name: np.array([value, 1.0]) for name, value in model.diagnostics(state).items()})
     for first in range(0, len(users), size):
-        tally.merge(_tally(Evidence(recommender, split, users[first : first + size], depth), metrics))
+        tally.merge(_tally(Evidence.of(recommender, split, users[first : first + size], depth), metrics, by_segment))
     return tally
 
 
-def _tally(evidence: Evidence, metrics: Sequence[Metric]) -> Tally:
-    tally = Tally({"fallback_rate": formulas.mean_of(evidence.fell_back)}, users=[evidence.judged])
+def _tally(evidence: Evidence, metrics: Sequence[Metric], by_segment: bool) -> Tally:
+    tally = Tally({"fallback_rate": formulas.mean_of(evidence.fell_back)})
     if evidence.recommender.predicts_ratings:
-        tally.totals["eval_loss"] = formulas.squared_error(evidence)
+        tally.ratios["eval_loss"] = formulas.mean_of(evidence.errors**2)
     elif len(losses := evidence.recommender.losses(evidence.users, evidence.items)):
-        tally.totals["eval_loss"] = formulas.mean_of(losses)
+        tally.ratios["eval_loss"] = formulas.mean_of(losses)
     for metric in metrics:
-        if metric.formula.finish:
-            tally.totals[metric] = metric.tally(evidence)
+        if metric.formula.pooled:
+            tally.totals[metric, ""] = metric.tally(evidence)
         else:
-            tally.per_user[metric] = [metric.tally(evidence)]
+            tally.shares[metric] = [metric.tally(evidence)]
+    for name, rows in _subsets(evidence, by_segment):
+        subset = evidence.only(rows)
+        for metric in metrics:
+            if not metric.formula.pooled:
+                tally.totals[metric, name] = metric.tally(subset).sum(axis=1)
+            elif isinstance(name, str):
+                tally.totals[metric, name] = metric.tally(subset)
     return tally
+
+
+def _subsets(evidence: Evidence, by_segment: bool) -> Iterator[tuple[str | Segment, Array]]:
+    yield from ((part, evidence.in_part(part)) for part in evidence.split.parts)
+    if by_segment:
+        train = evidence.split.train
+        activity = train.starts.take(evidence.users + 1, mode="clip") - train.starts.take(evidence.users, mode="clip")
+        popularity = train.item_counts.take(evidence.items, mode="clip") * (evidence.items < train.n_items)
+        for by, counts in {"user": activity, "item": popularity}.items():
+            groups = SEGMENT_STARTS.searchsorted(counts, "right") - 1
+            for group in np.flatnonzero(np.bincount(groups)):
+                yield Segment(by, int(SEGMENT_STARTS[group])), groups == group

@@ -9,6 +9,8 @@ from recspark.evaluation.recommender import Recommender
 from recspark.models.base import NO_ITEM
 from recspark.models.ratings import Array, Ratings, Scale
 
+MANY_COLD = 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -17,24 +19,78 @@ class Split:
     train: Ratings
     held_out: Ratings
     threshold: float | None
+    exclude_seen: bool = True
+    sample: tuple[int, int] | None = None
+    """How many users are ranked, and the seed that draws them."""
 
     def is_relevant(self, values: Array) -> Array:
         return np.ones(len(values), bool) if self.threshold is None else values >= np.float32(self.threshold)
 
+    @cached_property
+    def cold_rows(self) -> int:
+        of_warm_users = self.held_out.items[: self.held_out.starts[min(self.train.n_users, self.held_out.n_users)]]
+        return len(self.held_out) - int((of_warm_users < self.train.n_items).sum())
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The parts of the held-out rows that are also scored apart."""
+        return ("warm",) * (self.cold_rows > MANY_COLD * len(self.held_out)) + ("repeat", "new") * (
+            not self.exclude_seen
+        )
+
+    @cached_property
+    def is_ranked(self) -> Array:
+        """For each held-out user, whether the sample has them."""
+        if self.sample is None:
+            return np.ones(self.held_out.n_users, bool)
+        size, seed = self.sample
+        eligible = np.unique(self.held_out.users[self.is_relevant(self.held_out.values)])
+        chosen = np.random.default_rng(seed).permutation(eligible)[:size]
+        return np.bincount(chosen, minlength=self.held_out.n_users) > 0
+
+
+@dataclass(eq=False)
 class Evidence:
-    """`users`, `items` and `truth` are the block's held-out rows; `depth` is the longest list needed."""
+    """`users`, `items`, `truth` and `times` are held-out rows of the block; `depth` is the longest list needed."""
 
-    def __init__(self, recommender: Recommender, split: Split, block: range, depth: int) -> None:
-        self.recommender, self.split, self.depth = recommender, split, depth
+    recommender: Recommender
+    split: Split
+    block: range
+    depth: int
+    users: Array
+    items: Array
+    truth: Array
+    times: Array
+
+    @staticmethod
+    def of(recommender: Recommender, split: Split, block: range, depth: int) -> "Evidence":
         held_out = split.held_out
         starts = held_out.starts[block.start : block.stop + 1]
-        rows = slice(starts[0], starts[-1])
-        self.users = np.repeat(np.arange(block.start, block.stop, dtype=np.int32), np.diff(starts))
-        self.items, self.truth, self.times = held_out.items[rows], held_out.values[rows], held_out.times[rows]
-        self.relevant = split.is_relevant(self.truth)
+        users, rows = (
+            np.arange(block.start, block.stop, dtype=np.int32).repeat(np.diff(starts)),
+            slice(*starts[[0, -1]]),
+        )
+        columns = (column[rows] for column in (held_out.items, held_out.values, held_out.times))
+        return Evidence(recommender, split, block, depth, users, *columns)
+
+    def __post_init__(self) -> None:
+        self.relevant = self.split.is_relevant(self.truth)
         # Top-k metrics are averaged over the users with a relevant row.
-        self.judged, self.relevant_counts = np.unique(self.users[self.relevant], return_counts=True)
+        counted = self.users[self.relevant & self.split.is_ranked[self.users]]
+        self.judged, self.relevant_counts = np.unique(counted, return_counts=True)
+
+    def only(self, rows: Array) -> "Evidence":
+        """The same answers, as if only these rows were held out."""
+        users, items, truth = self.users[rows], self.items[rows], self.truth[rows]
+        return _Part(self.recommender, self.split, self.block, self.depth, users, items, truth, self.times, self, rows)
+
+    def in_part(self, part: str) -> Array:
+        train = self.split.train
+        if part == "warm":
+            return self.users < train.n_users
+        warm = np.arange(self.block.start, min(self.block.stop, train.n_users))
+        places, items, _ = train.history.rows(warm)
+        return among(pair_keys(self.users, self.items), pair_keys(warm[places], items)) == (part == "repeat")
 
     @property
     def scale(self) -> Scale:
@@ -66,11 +122,29 @@ class Evidence:
     @cached_property
     def hits(self) -> Array:
         """Which entries of `lists` are relevant."""
-        wanted = _pair_keys(self.users[self.relevant], self.items[self.relevant])
-        listed = _pair_keys(self.judged[:, None], self.lists)
-        return (wanted.take(wanted.searchsorted(listed), mode="clip") == listed) & (self.lists != NO_ITEM)
+        wanted = pair_keys(self.users[self.relevant], self.items[self.relevant])
+        return among(pair_keys(self.judged[:, None], self.lists), wanted) & (self.lists != NO_ITEM)
 
 
-def _pair_keys(users: Array, items: Array) -> Array:
+@dataclass(eq=False)
+class _Part(Evidence):
+    whole: Evidence
+    rows: Array
+
+    @cached_property
+    def answers(self) -> tuple[Array, Array]:
+        values, fell_back = self.whole.answers
+        return values[self.rows], fell_back[self.rows]
+
+    @cached_property
+    def lists(self) -> Array:
+        return self.whole.lists[self.whole.judged.searchsorted(self.judged)]
+
+
+def pair_keys(users: Array, items: Array) -> Array:
     """One number a pair, in the order of user and then item."""
     return (users.astype(np.int64) << 32) + items
+
+
+def among(keys: Array, ordered: Array) -> Array:
+    return ordered.take(ordered.searchsorted(keys), mode="clip") == keys if len(ordered) else np.zeros(keys.shape, bool)

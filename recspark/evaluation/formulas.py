@@ -1,7 +1,8 @@
 """The metrics' formulas. docs/metrics.md states each in words.
 
-A formula of `(evidence, k)` gives a value for each judged user. The other metrics come in two steps:
-totals for a block of users, which add up across blocks, and the value that follows from their sum.
+Most give each user's share: a numerator and a denominator, whose sums over all users make the metric.
+A top-k formula gives a value for each judged user, which is a numerator over 1. The pooled formulas
+give counts for a block of users, which add up across blocks.
 """
 
 import numpy as np
@@ -30,34 +31,41 @@ def mean_of(values: Array) -> Array:
     return np.array([values.sum(), len(values)], np.float64)
 
 
+def shares(e: Evidence, users: Array, numerators: Array, denominators: Array | None = None) -> Array:
+    """The two sums for each user of the block."""
+    sums = (np.bincount(users - e.block.start, values, len(e.block)) for values in (numerators, denominators))
+    return np.array(list(sums), np.float64)
+
+
 # Errors
 
 
 def squared_error(e: Evidence) -> Array:
-    return mean_of(e.errors**2)
+    return shares(e, e.users, e.errors**2)
 
 
 def absolute_error(e: Evidence) -> Array:
-    return mean_of(np.abs(e.errors))
+    return shares(e, e.users, np.abs(e.errors))
 
 
 def normalised_error(e: Evidence) -> Array:
-    return absolute_error(e) * [1, e.scale[1] - e.scale[0]]
+    return absolute_error(e) * [[1], [e.scale[1] - e.scale[0]]]
 
 
 # Held-out rows, classified at the relevance threshold
 
 
 def accuracy(e: Evidence) -> Array:
-    return mean_of(e.split.is_relevant(e.predicted) == e.relevant)
+    return shares(e, e.users, e.split.is_relevant(e.predicted) == e.relevant)
 
 
 def precision(e: Evidence) -> Array:
-    return mean_of(e.relevant[e.split.is_relevant(e.predicted)])
+    chosen = e.split.is_relevant(e.predicted)
+    return shares(e, e.users, chosen & e.relevant, chosen)
 
 
 def recall(e: Evidence) -> Array:
-    return mean_of(e.split.is_relevant(e.predicted)[e.relevant])
+    return shares(e, e.users, e.split.is_relevant(e.predicted) & e.relevant, e.relevant)
 
 
 def f1(e: Evidence) -> Array:

@@ -15,22 +15,24 @@ MAX_K = 10_000
 
 @dataclass(frozen=True)
 class Formula:
-    """Without `finish`, `tally` gives a value for each judged user, and the metric is their mean."""
+    """`finish` makes the value from the sum of what `tally` gives."""
 
     tally: Callable[..., Array]
-    finish: Callable[[Array], float | None] | None = None
+    finish: Callable[[Array], float | None] = f.ratio
     lower_is_better: bool = False
+    pooled: bool = False
+    """Users have no shares in it, so it has no interval."""
 
 
 FORMULAS = {
     "rmse": Formula(f.squared_error, f.root_of_ratio, lower_is_better=True),
-    "mae": Formula(f.absolute_error, f.ratio, lower_is_better=True),
-    "nmae": Formula(f.normalised_error, f.ratio, lower_is_better=True),
-    "accuracy": Formula(f.accuracy, f.ratio),
+    "mae": Formula(f.absolute_error, lower_is_better=True),
+    "nmae": Formula(f.normalised_error, lower_is_better=True),
+    "accuracy": Formula(f.accuracy),
     "precision": Formula(f.precision, f.ratio_or_zero),
     "recall": Formula(f.recall, f.ratio_or_zero),
     "f1": Formula(f.f1, f.ratio_or_zero),
-    "auc": Formula(f.class_histograms, f.auc),
+    "auc": Formula(f.class_histograms, f.auc, pooled=True),
     "precision@k": Formula(f.precision_at),
     "recall@k": Formula(f.recall_at),
     "f1@k": Formula(f.f1_at),
@@ -39,7 +41,7 @@ FORMULAS = {
     "map@k": Formula(f.map_at),
     "mrr@k": Formula(f.mrr_at),
     "hit_rate@k": Formula(f.hit_rate_at),
-    "coverage@k": Formula(f.times_listed, f.share_listed),
+    "coverage@k": Formula(f.times_listed, f.share_listed, pooled=True),
     "novelty@k": Formula(f.novelty_at),
     "rated_ndcg@k": Formula(f.rated_ndcg_at),
 }
@@ -78,7 +80,11 @@ class Metric:
         return self.k is not None or any(model.predicts_ratings for model in models)
 
     def tally(self, evidence: Evidence) -> Array:
-        return self.formula.tally(evidence, self.k) if self.k else self.formula.tally(evidence)
+        """Each user's share, or a pooled metric's counts."""
+        if not self.k:
+            return self.formula.tally(evidence)
+        values = self.formula.tally(evidence, self.k)
+        return values if self.formula.pooled else f.shares(evidence, evidence.judged, values)
 
     def badness(self, value: float) -> float:
         """A sort key that puts the best value first."""

@@ -20,15 +20,26 @@ class Recommender:
     scorer: Scorer
     train: Ratings
     predicts_ratings: bool
+    exclude_seen: bool = True
 
     def top(self, users: Array, k: int) -> Array:
-        """Each user's best `k` items among those that they do not have in training."""
+        """Each user's best `k` items, by default among those that they do not have in training."""
         lists = np.empty((len(users), min(k, self.train.n_items)), np.int32)
         for scorer, chosen in self._scorers(users):
             for rows in self._blocks(np.flatnonzero(chosen)):
-                own = scorer.top(users[rows], lists.shape[1])
-                lists[rows] = self._rank(scorer, users[rows], lists.shape[1]) if own is None else own
+                own = scorer.top(users[rows], lists.shape[1]) if self.exclude_seen else None
+                lists[rows] = self._rank(scorer, users[rows], lists.shape[1])[0] if own is None else own
         return lists
+
+    def top_with_scores(self, users: Array, k: int, barred: Array | None = None) -> tuple[Array, Array]:
+        """As `top`, without the items that the mask `barred` marks, and with each entry's score."""
+        lists = np.empty((len(users), min(k, self.train.n_items)), np.int32)
+        values = np.empty(lists.shape, np.float32)
+        for scorer, chosen in self._scorers(users):
+            for rows in self._blocks(np.flatnonzero(chosen)):
+                lists[rows], scores = self._rank(scorer, users[rows], lists.shape[1], barred)
+                values[rows] = np.take_along_axis(scores, lists[rows], axis=1)
+        return lists, values
 
     def losses(self, users: Array, items: Array) -> Array:
         """Of the pairs that the model knows, if it has a loss. `users` is sorted."""
@@ -68,8 +79,10 @@ class Recommender:
         firsts = [block[0] for block in self._blocks(np.unique(users[rows]))]
         return np.split(rows, users[rows].searchsorted(firsts))[1:]
 
-    def _rank(self, scorer: Scorer, users: Array, k: int) -> Array:
+    def _rank(self, scorer: Scorer, users: Array, k: int, barred: Array | None = None) -> tuple[Array, Array]:
         scores, seen = np.require(scorer.score(users), np.float32, ["C", "W"]), self.train.history
         if scores.shape != (len(users), self.train.n_items):
             raise ValueError(f"scores have shape {scores.shape}, not (users, {self.train.n_items})")
-        return top_k(scores, users, seen.starts, seen.items, k)
+        if barred is not None:
+            np.copyto(scores, NO_ANSWER, where=barred)
+        return top_k(scores, users, seen.starts[: None if self.exclude_seen else 1], seen.items, k), scores

@@ -88,7 +88,8 @@ class Model(Section, ABC):
     needs: ClassVar[Mapping[str, str]] = {}
     """Optional modules that it imports, each with the extra that installs it."""
 
-    needs_times: ClassVar[bool] = False
+    only_repeats: ClassVar[bool] = False
+    """Whether it lists nothing but what the user already has."""
 
     space: ClassVar[Space] = {}
     """Where to look when tuning it."""
@@ -102,6 +103,10 @@ class Model(Section, ABC):
     def needs_ratings(self) -> bool:
         """A model that does not also accepts data without ratings, where it only ranks."""
         return self.predicts_ratings
+
+    @property
+    def needs_times(self) -> bool:
+        return False
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -141,6 +146,11 @@ class Model(Section, ABC):
 
 class TaskModel(Model):
     """A model that trains inside one Spark task."""
+
+    def memory(self, n_users: int, n_items: int, n_ratings: int) -> float:
+        """Rough bytes that a fit needs: copies of the ratings, and a row for each user and item."""
+        widths = (getattr(self, name, 0) for name in ("factors", "neighbours", "clusters"))
+        return 30 * n_ratings + 8 * (n_users + n_items) * sum(w for w in widths if isinstance(w, int))
 
     @abstractmethod
     def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:

@@ -1,29 +1,70 @@
 """Models that any other should beat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from recspark.models.base import Checkpoint, Range, Resources, Scorer, Space, State, TaskModel
 from recspark.models.biases import DAMPING, Biases, damped_biases
+from recspark.models.lists import ListScorer
 from recspark.models.ratings import Array, Ratings
+from recspark.settings import Duration, seconds_in
 
 
 class Popularity(TaskModel):
     """Ranks items by their number of training rows, the same for everyone."""
+
+    half_life: Duration | None = None
+    """A pair counts half as much for each such time, as in `7d`, between its last row and the newest."""
+    weighted: bool = True
+    """On data without ratings, add up the events and their weights. Otherwise each user counts once."""
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return False
+
+    @property
+    def needs_times(self) -> bool:
+        return self.half_life is not None
+
+    def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
+        weights = train.values if self.weighted and train.scale is None else np.ones(len(train))
+        if self.half_life:
+            ages = np.nan_to_num(np.nanmax(train.times) - train.times, nan=np.inf)
+            weights = weights * 0.5 ** (ages / seconds_in(self.half_life))
+        totals = np.bincount(train.items, weights, train.n_items)
+        # What is many half-lives old would round to zero in a float32, and its logarithm does not.
+        yield Checkpoint({"counts": np.log2(totals.clip(min=1e-300)) if self.half_life else totals})
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        return ItemScorer(state["counts"].astype(np.float32))
+
+
+class BuyAgain(TaskModel):
+    """Ranks a user's own history and nothing else, so it needs `exclude_seen: false`."""
+
+    only_repeats: ClassVar[bool] = True
+    space: ClassVar[Space] = {"order": ["weight", "recency"]}
+
+    order: Literal["weight", "recency"] = "weight"
+    """What comes first: the most events or the highest rating, or the latest. The other breaks ties."""
 
     @property
     def predicts_ratings(self) -> bool:
         return False
 
     def fit(self, train: Ratings, resources: Resources) -> Iterator[Checkpoint]:
-        yield Checkpoint({"counts": train.item_counts})
+        keys = [np.nan_to_num(train.times, nan=-np.inf), train.values] if len(train.times) else [train.values]
+        order = np.lexsort([-train.items, *keys[:: 1 if self.order == "weight" else -1], train.users])
+        places = np.empty(len(train), np.float32)
+        places[order] = np.arange(len(train)) - train.starts[train.users] + 1
+        yield Checkpoint({"places": places})
 
     def scorer(self, state: State, train: Ratings) -> Scorer:
-        return ItemScorer(state["counts"].astype(np.float32))
+        return ListScorer(replace(train, values=state["places"]))
 
 
 class Bias(TaskModel):

@@ -51,7 +51,7 @@ class Ratings:
         batch = {"users": users, "items": items, "values": values, "times": times}
         arrays = {name: np.asarray(column) for name, column in batch.items()}
         columns = arrange(np.bincount(arrays["users"]), [arrays], timed=len(arrays["times"]) > 0)
-        return cls(**columns, n_items=int(arrays["items"].max()) + 1, scale=scale, unrated=None)
+        return cls(**columns, n_items=int(arrays["items"].max(initial=-1)) + 1, scale=scale, unrated=None)
 
     def __len__(self) -> int:
         return len(self.items)

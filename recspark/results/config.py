@@ -15,3 +15,5 @@ class Tracking(Section):
     """By default `mlflow.db` under the output."""
     experiment: str | None = None
     """By default the sweep's name."""
+    register_as: str | None = Field(None, alias="register", min_length=1)
+    """Register the leader as a model of this name, under the alias `challenger`."""

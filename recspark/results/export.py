@@ -7,22 +7,25 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from recspark.results.schemas import Schema
 from recspark.results.tables import Row
 from recspark.storage import Location
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def flatten(rows: list[Row], schema: pa.Schema) -> pd.DataFrame:
+def flatten(rows: list[Row], columns: Schema) -> pd.DataFrame:
     """`params` becomes a column for each parameter. One named like a result gets `param_` in front."""
+    schema = pa.schema(columns)
     results = pa.Table.from_pylist(rows, schema).drop_columns("params").to_pandas()
-    params = pd.DataFrame([{name: _typed(text) for name, text in row["params"].items()} for row in rows])
+    params = pd.DataFrame([{name: typed(text) for name, text in row["params"].items()} for row in rows])
     params = params.convert_dtypes().rename(columns={name: f"param_{name}" for name in results})
     place = schema.get_field_index("params")
     return pd.concat([results.iloc[:, :place], params, results.iloc[:, place:]], axis=1)
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
+    """A parameter's number or switch, or else its text."""
     try:
         value = json.loads(text)
     except ValueError:
@@ -31,11 +34,10 @@ def _typed(text: str) -> Any:
 
 
 def write_csv(results: pd.DataFrame, output: Location) -> Location:
-    table = results.drop(columns=["loss_curve", "roc"])
+    table = results.drop(columns=["loss_curve", "rungs", "roc", "segments"])
     for name in table.select_dtypes(["object", "string"]):
         table[name] = table[name].map(_as_text)
-    (output / "results.csv").write(table.to_csv(index=False).encode())
-    return output / "results.csv"
+    return (output / "results.csv").write(table.to_csv(index=False))
 
 
 def _as_text(cell: Any) -> Any:

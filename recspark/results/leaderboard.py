@@ -1,65 +1,45 @@
-"""Each model's winner, in the order of their validation scores."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The leaderboard as rows of text, for the terminal and the report."""
 
 from tabulate import tabulate
 
-from recspark.evaluation.metrics import Metric
+from recspark.results.runs import Board
 from recspark.results.tables import Row
 
-
-@dataclass(frozen=True)
-class Entry:
-    axes: list[str]
-    """The parameters that the sweep chose."""
-    validation: Row
-    test: Row
-
-    @property
-    def label(self) -> str:
-        return self.validation["model"]
+PARTS = ("warm", "repeat", "new")
 
 
-@dataclass(frozen=True)
-class Leaderboard:
-    dataset: str
-    entries: list[Entry]
-    metrics: list[Metric]
-    metric: Metric
-
-    @property
-    def ranked(self) -> list[Entry]:
-        column = self.metric.column
-        scored = (entry for entry in self.entries if entry.validation.get(column) is not None)
-        return sorted(scored, key=lambda entry: self.metric.badness(entry.validation[column]))
-
-    @property
-    def leader(self) -> str | None:
-        return self.ranked[0].label if self.ranked else None
-
-    def __str__(self) -> str:
-        if not self.entries:
-            return f"{self.dataset}: no model has a result"
-        ranked = self.ranked
-        lines = [self._line(str(place), entry) for place, entry in enumerate(ranked, 1)]
-        apart = [self._line("-", entry) for entry in self.entries if entry not in ranked]
-        headers = ["", "model", f"validation\n{self.metric}", *(f"test\n{metric}" for metric in self.metrics)]
-        table = tabulate(lines + apart, [*headers, "fit\nseconds", "chosen"], disable_numparse=True)
-        note = f"\nModels marked - have no {self.metric}, and are not ranked." if apart else ""
-        return f"Leaderboard for {self.dataset}\n{table}{note}"
-
-    def _line(self, place: str, entry: Entry) -> list[str]:
-        params = entry.validation["params"]
-        chosen = [f"{name}={params[name]}" for name in entry.axes]
-        if params.get("patience", "null") != "null":
-            chosen.append(f"best_epoch={entry.validation['best_epoch']}")
-        if entry.test.get("status") != "ok":
-            chosen.append("(failed on test)")
-        values = [entry.validation.get(self.metric.column), *(entry.test.get(m.column) for m in self.metrics)]
-        seconds = _number(entry.test.get("fit_seconds"), 1)
-        return [place, entry.label, *(_number(value, 4) for value in values), seconds, " ".join(chosen)]
+def cells(board: Board) -> list[dict[str, str]]:
+    """A line for each winner, by heading. Columns that would be empty are left out."""
+    lines = [_line(board, place, board.tests[place["model"]]) for place in board.places]
+    return [
+        {heading: cell for heading, cell in line.items() if any(other[heading] for other in lines)} for line in lines
+    ]
 
 
-def _number(value: Any, digits: int) -> str:
+def as_text(board: Board) -> str:
+    if not board.places:
+        return f"{board.dataset}: no model has a result"
+    table = tabulate(cells(board), "keys", disable_numparse=True)
+    return "\n".join([f"Leaderboard for {board.dataset}", table, *board.sweep["notes"]])
+
+
+def _line(board: Board, place: Row, test: Row) -> dict[str, str]:
+    lead, spread = board.metric, place["validation_std"]
+    line = {
+        "": str(place["place"] or "-"),
+        "model": place["model"],
+        f"validation\n{lead}": _number(place["validation"]) + ("" if spread is None else f" ± {spread:.4f}"),
+        f"test\n{lead}": _number(place["test"]),
+        "95%\ninterval": "" if place["test_low"] is None else "{test_low:.4f} to {test_high:.4f}".format(**place),
+        "against\nleader": "failed on test" if test["status"] != "ok" else place["verdict"] or "",
+        f"lift over\n{board.sweep['baseline']}": (
+            "" if place["lift"] is None else "{lift:+.1%} ({lift_low:+.1%} to {lift_high:+.1%})".format(**place)
+        ),
+    }
+    line |= {f"test\n{metric}": _number(test.get(metric.column)) for metric in board.metrics}
+    line |= {f"{part}\n{m}": _number(test.get(f"{m.column}_{part}")) for part in PARTS for m in board.metrics}
+    return line | {"fit\nseconds": _number(test.get("fit_seconds"), 1), "chosen": place["chosen"]}
+
+
+def _number(value: float | None, digits: int = 4) -> str:
     return "" if value is None else f"{value:.{digits}f}"

@@ -9,7 +9,7 @@ from deltalake.exceptions import DeltaError
 from recspark.settings import InputError
 from recspark.storage import Location
 
-TABLES = ("results", "sweeps")
+TABLES = ("results", "sweeps", "leaderboard", "recommendations")
 
 
 def query(tables: Mapping[str, DeltaTable], sql: str) -> pa.Table:
@@ -19,10 +19,15 @@ def query(tables: Mapping[str, DeltaTable], sql: str) -> pa.Table:
     return pa.table(engine.execute(sql).read_all())
 
 
-def query_output(output: Location, sql: str) -> pa.Table:
+def require_results(output: Location) -> None:
     if not (output / "results" / "_delta_log").exists():
         raise InputError(f"{output} holds no results; give the folder that the config calls output")
+
+
+def query_output(output: Location, sql: str) -> pa.Table:
+    require_results(output)
+    present = (name for name in TABLES if (output / name / "_delta_log").exists())
     try:
-        return query({name: DeltaTable((output / name).for_delta) for name in TABLES}, sql)
+        return query({name: DeltaTable((output / name).for_delta) for name in present}, sql)
     except DeltaError as error:
         raise InputError(str(error)) from None

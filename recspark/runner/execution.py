@@ -1,22 +1,35 @@
-"""Carry out one fit on Spark, whichever kind of model it has."""
+"""Carry out fits on Spark, whichever kind of model they have."""
 
 import time
 import uuid
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pyspark.sql import SparkSession
-from threadpoolctl import threadpool_limits
 
+import recspark
 from recspark.cluster.base import ClusterModel, Training, load_state
-from recspark.cluster.tasks import run_tasks, slots
+from recspark.cluster.tasks import run_tasks
+from recspark.data.prepared import Prepared
 from recspark.data.summary import Summary
-from recspark.evaluation.evaluator import Tally, evaluate
+from recspark.models.base import State
+from recspark.redaction import redact_values
+from recspark.results import saved
 from recspark.results.large import write_table
-from recspark.runner.fitting import Outcome, failure, run_fit
+from recspark.runner.faults import GRACE_SECONDS, Outcome, Timeout, check_alive, failure, watchdog
+from recspark.runner.fitting import run_fit
 from recspark.runner.gpus import Placement
 from recspark.runner.plan import Fit, Trial
+from recspark.runner.scoring import add_intervals, score_across
 from recspark.storage import Location
+
+Outcomes = dict[str, Outcome]
+"""By trial id."""
+
+
+def saved_name(winner: Trial) -> str:
+    return f"models/{winner.id}"
 
 
 def export_location(output: Location, winner: Trial) -> Location | None:
@@ -27,60 +40,99 @@ def export_location(output: Location, winner: Trial) -> Location | None:
 @dataclass
 class Executor:
     spark: SparkSession
-    summaries: dict[str, Summary]
+    summaries: Mapping[str, Summary]
     """By dataset."""
     output: Location
     scratch: Location
+    timeout: float | None = None
+    tag: str = field(default_factory=lambda: f"recspark-{uuid.uuid4().hex}")
+    is_stopping: bool = False
 
     def __post_init__(self) -> None:
-        self.placement, self.slots = Placement(self.spark), slots(self.spark)
+        self.placement = Placement(self.spark)
 
-    def run(self, fit: Fit) -> dict[str, Outcome]:
-        """The outcome of every trial, by id."""
+    def run(self, fits: list[Fit]) -> list[Outcomes]:
+        """Several fits are task fits, which share one task. A fault that ends a task is traced to its trial."""
+        context, group, lead = self.spark.sparkContext, uuid.uuid4().hex, fits[0].lead
+        is_spread = isinstance(lead.model, ClusterModel)
         try:
-            return self._across_cluster(fit) if isinstance(fit.model, ClusterModel) else self._in_task(fit)
-        except Exception as error:
-            return {trial.id: failure(error) for trial in fit.trials}
+            context.addJobTag(self.tag)
+            context.setJobGroup(group, f"{lead.label} on {lead.data.name}")
+            with watchdog(context, group, self.timeout, grace=0 if is_spread else GRACE_SECONDS):
+                results = [self._across_cluster(fits[0])] if is_spread else self._in_task(fits)
+            for fit, outcomes in zip(fits, results, strict=True):
+                add_intervals(outcomes[fit.lead.id], self.output, fit.lead.id, partial(fit.data.id_list, "user"))
+        except (Exception, Timeout) as error:
+            if self.is_stopping:
+                raise
+            check_alive(context)
+            if len(fits) > 1:
+                return [outcomes for fit in fits for outcomes in self.run([fit])]
+            if is_spread or len(trials := sorted(fits[0].trials, key=lambda trial: trial.model.cost)) == 1:
+                return [{trial.id: failure(error) for trial in fits[0].trials}]
+            halves = (trials[: len(trials) // 2], trials[len(trials) // 2 :])
+            cheap, dear = (self.run([replace(fits[0], trials=tuple(half))])[0] for half in halves)
+            return [cheap | dear]
+        return results
 
-    def _in_task(self, fit: Fit) -> dict[str, Outcome]:
-        resources = self.placement.resources(fit.lead.seed)
+    def stop(self) -> None:
+        self.is_stopping = True
+        self.spark.sparkContext.cancelJobsWithTag(self.tag)
 
-        def work(_: int) -> dict[str, Outcome]:
-            return run_fit(fit, fit.lead.data.load(fit.stage), resources())
+    def _in_task(self, fits: list[Fit]) -> list[Outcomes]:
+        resources, timeout = self.placement.resources(fits[0].lead.seed), self.timeout
+        keepers = [self._keeper(fit) for fit in fits]
 
-        return run_tasks(self.spark, work, profile=self.placement.profile(fit.model))[0]
+        def work(_: int) -> list[Outcomes]:
+            return [
+                run_fit(fit, fit.data.load(fit.stage), resources(), timeout, keep)
+                for fit, keep in zip(fits, keepers, strict=True)
+            ]
 
-    def _across_cluster(self, fit: Fit) -> dict[str, Outcome]:
+        return run_tasks(self.spark, work, profile=self.placement.profile(fits[0].model))[0]
+
+    def _across_cluster(self, fit: Fit) -> Outcomes:
         assert isinstance(fit.model, ClusterModel)
-        data, folder = fit.lead.data, self.scratch / uuid.uuid4().hex
-        size = self.summaries[data.name].stages[fit.stage]
+        data, stage, folder = fit.data, fit.stage, self.scratch / uuid.uuid4().hex
+        size = self.summaries[data.name].stages[stage, fit.fold]
         try:
             started = time.perf_counter()
-            training = Training(self.spark, data, fit.stage, size, fit.lead.seed, folder)
+            training = Training(self.spark, data, stage, size, fit.lead.seed, folder)
             tables = fit.model.fit(training)
             costs = {"fit_seconds": time.perf_counter() - started, "device": "cpu"}
-            if fit.stage == "test" and (place := export_location(self.output, fit.lead)):
-                write_table(fit.model.export(training, tables), place)
-            return {key: outcome | costs for key, outcome in self._score(fit, tables).items()}
+            models, keep = [trial.model for trial in fit.trials], self._keeper(fit)
+            outcomes = score_across(
+                self.spark, models, lambda: (load_state(tables), data.load(stage)), fit.lead.metrics, stage == "test"
+            )
+            if keep:
+                run_tasks(self.spark, lambda _: keep(load_state(tables)))
+                if place := export_location(self.output, fit.lead):
+                    write_table(fit.model.export(training, tables), place)
+            return {trial.id: outcome | costs for trial, outcome in zip(fit.trials, outcomes, strict=True)}
         finally:
-            folder.remove_folder()
+            folder.remove()
 
-    def _score(self, fit: Fit, tables: list[Location]) -> dict[str, Outcome]:
-        """Each task scores every trial on its share of the users."""
-        parts, threads = self.slots, self.placement.threads
+    def _keeper(self, fit: Fit) -> "partial[None] | None":
+        """A function with which a task saves a winner."""
+        if fit.stage != "test":
+            return None
+        trial = fit.lead
+        about = {
+            "recspark": recspark.__version__,
+            "model": trial.kind,
+            "params": redact_values(trial.model.model_dump(mode="json")),
+            "label": trial.label,
+            "dataset": trial.data.name,
+            "trial_id": trial.id,
+            "seed": trial.seed,
+            "best_epoch": fit.stop_at,
+            "relevance_threshold": trial.data.threshold,
+            "exclude_seen": trial.data.exclude_seen,
+        }
+        return partial(_save, self.output / saved_name(trial), about, fit.data, trial.model.needs_times)
 
-        def score_share(part: int) -> list[tuple[Tally, float]]:
-            split, state, results = fit.lead.data.load(fit.stage), load_state(tables), []
-            with threadpool_limits(threads):
-                for trial in fit.trials:
-                    started = time.perf_counter()
-                    tally = evaluate(trial.model, state, split, trial.metrics, (part, parts))
-                    results.append((tally, time.perf_counter() - started))
-            return results
 
-        outcomes = {}
-        for trial, *shares in zip(fit.trials, *run_tasks(self.spark, score_share, parts), strict=True):
-            tallies, seconds = zip(*shares, strict=True)
-            values = reduce(Tally.merge, tallies).columns()
-            outcomes[trial.id] = {"status": "ok", "eval_seconds": max(seconds), **values}
-        return outcomes
+def _save(folder: Location, about: dict[str, object], data: Prepared, with_times: bool, state: State) -> None:
+    train = data.load("test").train
+    train = train if with_times else replace(train, times=train.times[:0])
+    saved.save(folder, about, state, train, {role: data.id_list(role) for role in ("user", "item")})

@@ -1,47 +1,68 @@
-"""Run one fit of a task model: walk its checkpoints, stop early, and score each trial at its own."""
+"""Run one fit of a task model: walk its checkpoints, stop early or prune, and score each trial at its own."""
 
 import copy
 import math
+import sys
 import time
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
-from recspark.evaluation.evaluator import evaluate
+from recspark.evaluation.evaluator import Tally, evaluate
 from recspark.evaluation.evidence import Split
-from recspark.evaluation.metrics import Metric
-from recspark.models.base import Checkpoint, IterativeModel, Resources, TaskModel
+from recspark.models.base import Checkpoint, IterativeModel, Resources, State, TaskModel
+from recspark.runner.faults import Outcome, Timeout, alarm, failure
 from recspark.runner.plan import Fit, Trial
-from recspark.storage import redact
 
-Outcome = dict[str, Any]
-"""The columns of a results row that a fit decides."""
-
-MAX_ERROR_LENGTH = 2000
+RUNGS = (0.25, 0.5)
+"""How far through its epochs a fit may be pruned."""
 
 
-def failure(error: BaseException) -> Outcome:
-    return {"status": "failed", "error": redact(f"{type(error).__name__}: {error}")[:MAX_ERROR_LENGTH]}
+def run_fit(
+    fit: Fit,
+    split: Split,
+    resources: Resources,
+    timeout: float | None = None,
+    keep: Callable[[State], None] | None = None,
+) -> dict[str, Outcome]:
+    """The outcome of every trial, by id. A fault in training fails the trials that are not yet scored.
 
-
-def run_fit(fit: Fit, split: Split, resources: Resources) -> dict[str, Outcome]:
-    """The outcome of every trial, by id. A fault in training fails the trials that are not yet scored."""
+    `keep` is given the state that a winner was scored with.
+    """
     outcomes: dict[str, Outcome] = {}
     try:
-        with threadpool_limits(resources.threads):
-            _train(fit, split, resources, outcomes)
-    except Exception as error:
+        with alarm(timeout), _pools().limit(limits=resources.threads):
+            state = _train(fit, split, resources, outcomes)
+    except (Exception, Timeout) as error:
         return {trial.id: failure(error) for trial in fit.trials} | outcomes
+    if keep and outcomes[fit.lead.id]["status"] == "ok":
+        keep(state)
     return outcomes
 
 
-def _train(fit: Fit, split: Split, resources: Resources, outcomes: dict[str, Outcome]) -> None:
+def _pools() -> ThreadpoolController:
+    return _pools_of(len(sys.modules))
+
+
+@lru_cache(1)
+def _pools_of(modules: int) -> ThreadpoolController:
+    """Finding the libraries takes longer than a tiny fit, and only an import can bring a new one."""
+    return ThreadpoolController()
+
+
+def scored(tally: Tally, is_test: bool) -> Outcome:
+    """The users' shares travel with a test row, as far as the driver."""
+    return {"status": "ok", **tally.columns(), **({"shares": tally.per_user()} if is_test else {})}
+
+
+def _train(fit: Fit, split: Split, resources: Resources, outcomes: dict[str, Outcome]) -> State:
     model, lead = fit.model, fit.lead
     assert isinstance(model, TaskModel)
-    stopping = lead.patience and fit.stage == "validation"
-    stopper = EarlyStopper(lead, split) if stopping else None
-    losses: list[float | None] = []
+    stopper = EarlyStopper(lead, split) if lead.patience and fit.stage == "validation" else None
+    rung_epochs = [int(share * model.checkpoints) for share in RUNGS] if fit.bars and model.checkpoints >= 4 else []
+    losses, rungs = list[float | None](), list[float]()
     seconds, resumed = 0.0, time.perf_counter()
 
     for epoch, checkpoint in enumerate(model.fit(split.train, resources), 1):
@@ -51,26 +72,34 @@ def _train(fit: Fit, split: Split, resources: Resources, outcomes: dict[str, Out
         best_epoch, best = stopper.best_so_far(epoch, checkpoint) if stopper else (epoch, checkpoint)
         seconds += time.perf_counter() - resumed
 
-        out_of_patience = epoch - best_epoch == lead.patience
+        is_hopeless = False
+        if epoch in rung_epochs and (value := _value(lead, best, split)) is not None:
+            is_hopeless = lead.select_by.badness(value) > fit.bars[len(rungs)]
+            rungs.append(value)
+        ends_all = is_hopeless or epoch - best_epoch == lead.patience
         for trial in fit.trials:
-            if trial.id not in outcomes and (out_of_patience or epoch == (fit.stop_at or trial.model.checkpoints)):
-                outcome = outcomes[trial.id] = _score(trial, best, split) | {"fit_seconds": seconds}
+            if trial.id not in outcomes and (ends_all or epoch == (fit.stop_at or trial.model.checkpoints)):
+                outcome = {"status": "pruned"} if is_hopeless else _score(trial, best, split, fit.stage == "test")
+                outcomes[trial.id] = outcome | {"fit_seconds": seconds, "device": best.device, "rungs": rungs or None}
                 if isinstance(model, IterativeModel):
-                    outcome |= {"best_epoch": best_epoch, "loss_curve": losses.copy()}
+                    outcomes[trial.id] |= {"best_epoch": best_epoch, "loss_curve": losses.copy()}
         if len(outcomes) == len(fit.trials):
-            return
+            return best.state
         resumed = time.perf_counter()
     raise RuntimeError(f"training ended after {len(losses)} of {model.checkpoints} checkpoints")
 
 
-def _score(trial: Trial, checkpoint: Checkpoint, split: Split) -> Outcome:
+def _score(trial: Trial, checkpoint: Checkpoint, split: Split, is_test: bool) -> Outcome:
     started = time.perf_counter()
     try:
-        values = evaluate(trial.model, checkpoint.state, split, trial.metrics).columns()
+        outcome = scored(evaluate(trial.model, checkpoint.state, split, trial.metrics, by_segment=is_test), is_test)
     except Exception as error:
         return failure(error)
-    costs = {"eval_seconds": time.perf_counter() - started, "device": checkpoint.device}
-    return {"status": "ok", "train_loss": checkpoint.loss, **costs, **values}
+    return outcome | {"train_loss": checkpoint.loss, "eval_seconds": time.perf_counter() - started}
+
+
+def _value(trial: Trial, checkpoint: Checkpoint, split: Split) -> float | None:
+    return evaluate(trial.model, checkpoint.state, split, [trial.select_by]).columns().get(trial.select_by.column)
 
 
 @dataclass
@@ -83,13 +112,9 @@ class EarlyStopper:
     best: tuple[int, Checkpoint] | None = None
 
     def best_so_far(self, epoch: int, checkpoint: Checkpoint) -> tuple[int, Checkpoint]:
-        metric = self._metric()
-        value = evaluate(self.trial.model, checkpoint.state, self.split, [metric]).columns()[metric.column]
+        metric = next(m for m in (self.trial.select_by, *self.trial.metrics) if m.applies_to(self.trial.model))
+        value = _value(replace(self.trial, select_by=metric), checkpoint, self.split)
         badness = math.inf if value is None else metric.badness(value)
         if self.best is None or badness < self.badness:
             self.badness, self.best = badness, (epoch, copy.deepcopy(checkpoint))
         return self.best
-
-    def _metric(self) -> Metric:
-        choices = (self.trial.select_by, *self.trial.metrics)
-        return next(metric for metric in choices if metric.applies_to(self.trial.model))

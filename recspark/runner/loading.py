@@ -1,34 +1,79 @@
 """From a YAML file and `--set` overrides to a validated config."""
 
+import os
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, YAMLError, events
 
-from recspark.runner.config import Config
 from recspark.settings import InputError, parse
 
+if TYPE_CHECKING:
+    from recspark.runner.config import Config
 
-def load_config(source: Mapping[str, Any] | str | PathLike[str], overrides: Iterable[str] = ()) -> Config:
-    settings = dict(source) if isinstance(source, Mapping) else _parse_yaml(Path(source), str(source))
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not (key and equals):
-            raise InputError(f"--set takes KEY=VALUE, got {override!r}")
+
+MAX_BYTES = 2**18
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+"""With every alias written out."""
+
+
+def load_config(source: Mapping[str, Any] | str | PathLike[str], overrides: Iterable[str] = ()) -> "Config":
+    from recspark.runner.config import Config
+
+    return parse(Config, override(dict(source) if isinstance(source, Mapping) else _read(Path(source)), overrides))
+
+
+def override(settings: Any, overrides: Iterable[str]) -> Any:
+    for text in overrides:
+        key, equals, value = text.partition("=")
+        if not (key and equals) or key.count(".") > MAX_DEPTH:
+            raise InputError(f"--set takes KEY=VALUE, got {text!r:.200}")
         settings = _replace(settings, key.split("."), _parse_yaml(value, f"--set {key}"), key)
-    return parse(Config, settings)
+    return settings
 
 
-def _parse_yaml(source: Path | str, name: str) -> Any:
+def _read(file: Path) -> Any:
+    """Under spark-submit, the file may have come with --files."""
+    if not file.exists() and "PYSPARK_GATEWAY_PORT" in os.environ:
+        from recspark.runner.session import sent_file
+
+        file = sent_file(file.name) or file
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{file} is larger than the limit of {MAX_BYTES:,} bytes for a config")
+    return _parse_yaml(content, str(file))
+
+
+def _parse_yaml(source: bytes | str, name: str) -> Any:
     """YAML 1.2, in which 1e-2 is a number and a repeated key is an error."""
     try:
+        _check_size(source, name)
         return YAML(typ="safe", pure=True).load(source)
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
-    except (YAMLError, ValueError, RecursionError) as error:
+    except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{name} is not valid YAML: {error}") from None
+
+
+def _check_size(source: bytes | str, name: str) -> None:
+    """On the parser's events, before anything is built."""
+    opened: list[tuple[str | None, int]] = []
+    sizes, total = dict[str | None, int](), 0
+    for event in YAML(typ="safe", pure=True).parse(source):
+        if isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            sizes[event.anchor] = MAX_VALUES  # it cannot hold itself
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        total += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or total > MAX_VALUES:
+            raise InputError(f"{name} passes the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values for a config")
 
 
 def _replace(node: Any, steps: list[str], value: Any, key: str) -> Any:

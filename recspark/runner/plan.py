@@ -1,6 +1,5 @@
 """Trials, and the fits that serve them."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from functools import cached_property
 from recspark.data.prepared import Prepared, Stage
 from recspark.evaluation.metrics import Metric
 from recspark.models.base import Model
-from recspark.runner.grid import Grid
+from recspark.settings import digest
 
 
 @dataclass(frozen=True)
@@ -18,8 +17,9 @@ class Trial:
 
     data: Prepared
     label: str
-    code: str
-    """The model's name and version."""
+    kind: str
+    version: str
+    """Of the model's code, and of anything that it reads besides the ratings."""
     model: Model
     metrics: tuple[Metric, ...]
     select_by: Metric
@@ -38,10 +38,9 @@ class Trial:
     @cached_property
     def id(self) -> str:
         """A hash of all that decides the result."""
-        data = (self.data.name, self.data.fingerprint, self.data.threshold, self.data.drop_cold)
-        model = (self.label, self.code, sorted(self.params.items()))
-        judged = (sorted(map(str, self.metrics)), str(self.select_by) if self.patience else None)
-        return hashlib.sha256(json.dumps([data, model, judged, self.seed]).encode()).hexdigest()[:20]
+        model = (self.label, self.kind, self.version, sorted(self.params.items()))
+        judged = (sorted(map(str, self.metrics)), self.select_by if self.patience else None)
+        return digest(self.data.identity, model, judged, self.seed)
 
 
 @dataclass(frozen=True)
@@ -50,13 +49,24 @@ class Fit:
 
     trials: tuple[Trial, ...]
     stage: Stage = "validation"
+    fold: int = 0
     stop_at: int | None = None
     """The checkpoint that validation chose, when a winner is trained again."""
+    bars: tuple[float, ...] = ()
+    """In a search that prunes, the badness at each rung beyond which it stops."""
 
     @property
     def lead(self) -> Trial:
         """The trials agree in all but their shared parameters."""
         return self.trials[0]
+
+    @property
+    def data(self) -> Prepared:
+        return self.lead.data.at(self.fold)
+
+    @property
+    def contest(self) -> tuple[str, str]:
+        return self.lead.data.name, self.lead.label
 
     @cached_property
     def model(self) -> Model:
@@ -69,15 +79,10 @@ class Fit:
         return self.model.cost * self.lead.data.rows
 
 
-def plan_trials(data: Prepared, grid: Grid, metrics: Iterable[Metric], seed: int) -> list[Trial]:
-    code = f"{grid.kind} {grid.version}"
-    return [Trial(data, grid.label, code, m, tuple(metrics), grid.select_by, seed) for m in grid.models]
-
-
-def share_fits(trials: Iterable[Trial]) -> list[Fit]:
+def share_fits(trials: Iterable[Trial], fold: int = 0) -> list[Fit]:
     """Group the trials of one grid and dataset that differ in shared parameters alone."""
     groups: dict[str, list[Trial]] = {}
     for trial in trials:
         rest = {name: value for name, value in trial.params.items() if name not in trial.model.shared}
         groups.setdefault(json.dumps(rest), []).append(trial)
-    return [Fit(tuple(group)) for group in groups.values()]
+    return [Fit(tuple(group), fold=fold) for group in groups.values()]

@@ -7,7 +7,7 @@ from typing import Any
 from tabulate import tabulate
 
 from recspark.models.base import Range
-from recspark.runner.registry import MODELS, model_class
+from recspark.models.registry import MODELS, scoring_class
 
 
 def describe_models() -> str:
@@ -16,7 +16,7 @@ def describe_models() -> str:
 
 
 def _describe(name: str) -> str:
-    kind = model_class(name)
+    kind = scoring_class(name)
     schema = kind.model_json_schema().get("properties", {})
     rows = [
         (key, json.dumps(field["default"]).strip('"'), _worth_trying(kind.space.get(key)), _meaning(field))

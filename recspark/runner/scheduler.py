@@ -1,47 +1,97 @@
-"""Keep every slot busy: longest fits first, and each winner's test fit as soon as its grid is done."""
+"""Keep every slot busy: longest fits first, tiny ones in batches, and a search's next trial when nothing else waits."""
 
 import heapq
 import itertools
-import uuid
-from collections.abc import Callable
+import math
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Protocol
 
-from recspark.runner.execution import Executor
-from recspark.runner.fitting import Outcome
+from recspark.cluster.base import ClusterModel
+from recspark.cluster.tasks import slots
+from recspark.runner.execution import Executor, Outcomes
 from recspark.runner.plan import Fit
 
-OnFinish = Callable[[Fit, dict[str, Outcome]], list[Fit]]
-"""Receives a fit's outcomes, on the calling thread, and returns the fits that may now start."""
+BATCH_SECONDS = 1.5
+MAX_BATCH = 100
+MAX_THREADS = 2000
 
 
-def run_fits(executor: Executor, fits: list[Fit], on_finish: OnFinish) -> None:
-    context, tag = executor.spark.sparkContext, f"recspark-{uuid.uuid4().hex}"
-    # One fit more than there are slots waits inside Spark, so that a slot never waits for the driver.
-    at_once = executor.slots + 1
-    # Fits that wait for a cluster's GPUs queue apart, so that they keep no other fit from a free slot.
-    queues: dict[bool, list[tuple[float, int, Fit]]] = {False: [], True: []}
-    running: dict[Future[dict[str, Outcome]], Fit] = {}
-    arrival = itertools.count()
+class Work(Protocol):
+    def due(self) -> list[Fit]:
+        """The fits that have become ready."""
 
-    def needs_gpu(fit: Fit) -> bool:
-        return executor.placement.profile(fit.model) is not None
+    def propose(self, slots: int) -> list[Fit]:
+        """The fits of one more trial, if there is any to be had now."""
 
-    def run(fit: Fit) -> dict[str, Outcome]:
-        context.addJobTag(tag)
-        context.setJobDescription(f"{fit.lead.label} on {fit.lead.data.name}")
-        return executor.run(fit)
+    def finish(self, results: list[tuple[Fit, Outcomes]]) -> None: ...
 
-    with ThreadPoolExecutor(len(queues) * at_once) as pool:
-        try:
-            while fits or running or any(queues.values()):
-                for fit in fits:
-                    heapq.heappush(queues[needs_gpu(fit)], (-fit.cost, next(arrival), fit))
-                for on_gpu, waiting in queues.items():
-                    while waiting and sum(needs_gpu(fit) == on_gpu for fit in running.values()) < at_once:
-                        fit = heapq.heappop(waiting)[-1]
-                        running[pool.submit(run, fit)] = fit
-                done = wait(running, return_when=FIRST_COMPLETED).done
-                fits = [new for future in done for new in on_finish(running.pop(future), future.result())]
-        finally:
-            while running and wait(running, timeout=0.1).not_done:
-                context.cancelJobsWithTag(tag)
+
+class Scheduler:
+    def __init__(self, executor: Executor, work: Work) -> None:
+        self.executor, self.work = executor, work
+        # Fits that wait for a cluster's GPUs queue apart, so that they keep no other fit from a free slot.
+        self.queues: dict[bool, list[tuple[float, int, Fit]]] = {False: [], True: []}
+        self.running: dict[Future[list[Outcomes]], list[Fit]] = {}
+        self.paces: dict[tuple[str, str], float] = {}
+        """Seconds for each unit of cost, in a contest's latest fit."""
+        self._arrival = itertools.count()
+
+    def run(self) -> None:
+        with ThreadPoolExecutor(MAX_THREADS) as pool:
+            try:
+                while self._start_some(pool):
+                    for future in wait(self.running, timeout=5, return_when=FIRST_COMPLETED).done:
+                        self._finish(future)
+            finally:
+                while self.running and wait(self.running, timeout=0.1).not_done:
+                    with suppress(Exception):  # the JVM may be gone
+                        self.executor.stop()
+                for future in [future for future in self.running if not future.exception()]:
+                    self._finish(future)
+
+    def _start_some(self, pool: ThreadPoolExecutor) -> bool:
+        """Returns whether anything runs."""
+        free = slots(self.executor.spark)
+        # One job more than there are slots waits inside Spark, so that a slot never waits for the driver.
+        at_once = free + 1
+        self._queue(self.work.due())
+        for on_gpu, waiting in self.queues.items():
+            while sum(self._needs_gpu(fits[0]) == on_gpu for fits in self.running.values()) < at_once:
+                while not (waiting or on_gpu) and len(self.queues[True]) < at_once and (new := self.work.propose(free)):
+                    self._queue(new)
+                self._queue(self.work.due())
+                if not waiting:
+                    break
+                fits = self._batch(waiting, min(MAX_BATCH, len(waiting) // at_once))
+                self.running[pool.submit(self.executor.run, fits)] = fits
+        return bool(self.running)
+
+    def _queue(self, fits: list[Fit]) -> None:
+        for fit in fits:
+            heapq.heappush(self.queues[self._needs_gpu(fit)], (-fit.cost, next(self._arrival), fit))
+
+    def _needs_gpu(self, fit: Fit) -> bool:
+        return self.executor.placement.profile(fit.model) is not None
+
+    def _batch(self, waiting: list[tuple[float, int, Fit]], most: int) -> list[Fit]:
+        """A Spark job costs more than a tiny fit does. Fits share one once their contest is known to be quick."""
+        fits = [heapq.heappop(waiting)[-1]]
+        seconds = self._seconds(fits[0])
+        while len(fits) < most and (seconds := seconds + self._seconds(waiting[0][-1])) < BATCH_SECONDS:
+            fits.append(heapq.heappop(waiting)[-1])
+        return fits
+
+    def _seconds(self, fit: Fit) -> float:
+        is_alone = isinstance(fit.model, ClusterModel) or fit.contest not in self.paces
+        return math.inf if is_alone else self.paces[fit.contest] * fit.cost
+
+    def _finish(self, future: Future[list[Outcomes]]) -> None:
+        results = list(zip(self.running.pop(future), future.result(), strict=True))
+        for fit, outcomes in results:
+            if all(outcome["status"] == "ok" for outcome in outcomes.values()):
+                training = max(outcome["fit_seconds"] for outcome in outcomes.values())
+                self.paces[fit.contest] = (training + sum(o["eval_seconds"] for o in outcomes.values())) / (
+                    fit.cost or 1
+                )
+        self.work.finish(results)

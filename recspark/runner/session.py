@@ -1,18 +1,25 @@
 """The Spark session that a sweep runs in."""
 
 import os
+import signal
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from pyspark import SparkConf, SparkContext
+import pyspark
+from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
 
+from recspark.data.reading.catalog import is_delta
+from recspark.data.reading.read import blaming
 from recspark.storage import Location
 
 DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
+    "spark.cleaner.referenceTracking.cleanCheckpoints": "true",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.execution.arrow.pyspark.enabled": "true",
@@ -25,22 +32,52 @@ LOCAL_DEFAULTS = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.shuffle.partitions": str(os.cpu_count()),
 }
+DELTA = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+DELTA_PACKAGE = "io.delta:delta-spark_{}.{}_2.13:4.1.0".format(*pyspark.__version__.split("."))
 
 
-def get_session(name: str) -> SparkSession:
-    """The running session, or a new one. Settings given to spark-submit win over the defaults here."""
+def get_session(name: str, inputs: Iterable[str] = ()) -> SparkSession:
+    """The running session, or a new one. Settings given to spark-submit win over the defaults here.
+
+    If one of the paths in `inputs` is a Delta table, a JVM that starts here fetches delta-spark.
+    """
     if SparkContext._active_spark_context:
         return SparkSession.builder.getOrCreate()
-    SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false"))
+    launch = SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false")
+    with blaming("input"):
+        reads_delta = any(is_delta(Location.of(path)) for path in inputs)
+    SparkContext._ensure_initialized(conf=launch.set("spark.jars.packages", DELTA_PACKAGE) if reads_delta else launch)
     conf = SparkConf()
-    is_local = conf.get("spark.master", "local").startswith("local")
-    if is_local:
+    defaults = DEFAULTS.copy()
+    if conf.get("spark.master", "local").startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    for key, value in (DEFAULTS | LOCAL_DEFAULTS if is_local else DEFAULTS).items():
+        defaults |= LOCAL_DEFAULTS | {"spark.databricks.delta.snapshotPartitions": "2"}
+    if "delta-spark" in conf.get("spark.jars", ""):
+        defaults |= DELTA
+    for key, value in defaults.items():
         conf.setIfMissing(key, value)
     if not conf.contains("spark.log.level"):
         _quieten(SparkContext._jvm)
-    return SparkSession.builder.appName(f"recspark {name}").config(conf=conf).getOrCreate()
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    spark = SparkSession.builder.appName(f"recspark {name}").config(conf=conf).getOrCreate()
+    if threading.current_thread() is threading.main_thread():
+        # PySpark's own handler calls the JVM, which a terminal's Ctrl-C may already have ended.
+        signal.signal(signal.SIGINT, on_interrupt)
+    return spark
+
+
+def sent_file(name: str) -> Path | None:
+    """A file that came with --files. In cluster mode it is in the working directory."""
+    if not Path(name).exists():
+        SparkContext._ensure_initialized()
+        if name not in SparkConf().get("spark.files", ""):
+            return None
+        get_session(name)
+        name = SparkFiles.get(name)
+    return Path(name) if Path(name).exists() else None
 
 
 def _quieten(jvm: Any) -> None:

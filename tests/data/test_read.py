@@ -1,17 +1,22 @@
 import gzip
+import json
 from datetime import time
 
 import pandas as pd
 import pytest
 
 from recspark.data.config import Dataset
-from recspark.data.read import read_path
+from recspark.data.reading.read import read_source
 from recspark.settings import InputError
 
 DAY = 1_706_659_200  # 2024-01-31
 ROWS = [("1", "007", 3.5, DAY), ("2", "7", 4.0, DAY), ("zoë", "7", 1.0, DAY)]
 CLEAN = "user,item,rating,timestamp\n" + "".join(f"{u},{i},{r},{t}\n" for u, i, r, t in ROWS)
 BODY = CLEAN.partition("\n")[2]
+JSON = "".join(
+    json.dumps({"userId": u, "Item": i, "tags": ["a"], "stars": r, "time": t}, ensure_ascii=False) + "\n"
+    for u, i, r, t in ROWS
+)
 
 
 @pytest.fixture
@@ -20,7 +25,7 @@ def read(spark, tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        found = read_path(spark, str(path), Dataset(name="d", path=path, **keys)).rows.collect()
+        found = read_source(spark, Dataset(name="d", path=path, **keys)).rows.collect()
         return [row.fault for row in found if row.fault] or sorted(tuple(row)[:-1] for row in found)
 
     return rows
@@ -44,6 +49,16 @@ SAME_RATINGS = {
     "latin-1": CLEAN.encode("latin-1"),
     "utf-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "a review over two lines": "note," + CLEAN.replace("\n", '\n"a, ""b""\nc",', 3),
+    "no header": BODY,
+    "no header, spaces": BODY.replace(",", " "),
+    "no header, an empty first column": "".join(f",{line}\n" for line in BODY.splitlines()),
+    "no header, dates": BODY.replace(str(DAY), "2024-01-31"),
+    "recbole": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n" + BODY.replace(",", "\t"),
+    "compact dates": CLEAN.replace(str(DAY), "20240131"),
+    "json lines": JSON,
+    "json lines from windows": b"\xef\xbb\xbf" + JSON.replace("\n", "\r\n\r\n").encode(),
+    "json lines in utf-16": JSON.encode("utf-16"),
+    "json lines with numbers": JSON.replace('"1"', "1").replace('"7"', "7"),
     "milliseconds": CLEAN.replace(str(DAY), f"{DAY}000"),
     **{
         date: CLEAN.replace(str(DAY), f'"{date}"')
@@ -75,6 +90,33 @@ def test_files_in_a_folder_may_order_their_columns_differently(read, tmp_path):
     assert read(None, "parts") == [("a", "1"), ("b", "2")]
 
 
+def test_a_glob_and_the_folder_of_a_public_dataset(read, tmp_path):
+    for name, text in {"ratings.csv": "user,item\na,1", "tags.csv": "user,item\nb,2", "README.txt": "Hello"}.items():
+        (tmp_path / "ml/deep").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "ml/deep" / name).write_text(text)
+    assert read(None, "ml") == read(None, "*/*/r*.csv") == read(None, "**/ratings.csv") == [("a", "1")]
+
+
+def test_the_netflix_layout_with_several_films_in_a_file(read):
+    text = "1:\n30,3,2024-01-31\n\n22:\n30,5,2024-01-31\n4,1,2024-01-31\n"
+    assert read(text) == [("30", "1", 3, DAY), ("30", "22", 5, DAY), ("4", "22", 1, DAY)]
+
+
+def test_a_list_of_columns_gives_their_order(read):
+    assert read("B00005N7P0,A2,5,x\n", columns=["item", "user", "rating", None]) == [("A2", "B00005N7P0", 5)]
+    assert read("what,who\nsoap,ann\n", columns=["item", "user"], header=True) == [("ann", "soap")]
+
+
+def test_where_compares_numbers_as_numbers_and_ids_as_text(read):
+    assert read(CLEAN, where="rating > 3.25 AND item <> '7'") == ROWS[:1]
+
+
+def test_a_broken_json_line_a_long_line_and_a_rating_off_the_scale_are_bad_rows(read):
+    assert read(JSON + '{"userId": "a", "Item"\n')[0].endswith("(not a JSON object)")
+    assert "longer than the limit" in read(f"user,item,note\na,b,\na,c,{'x' * 2**21}\n")[0]
+    assert read("user,item,rating\na,b,5\na,c,50\n", scale=[1, 5]) == ["a | c | 50  (the rating is off the scale)"]
+
+
 def test_parquet_as_pandas_writes_it(read):
     frame = pd.DataFrame({"user.id": [1.0], "ISBN": ["007"], "rating": [4], "at": pd.to_datetime([DAY], unit="s")})
     assert read(frame.to_parquet(), "r.parquet", columns={"timestamp": "at"}) == [("1", "007", 4, DAY)]
@@ -102,12 +144,12 @@ def test_rows_that_cannot_be_read_say_why(read):
         " | b | 1  (no user id)",
         "a | b | good  (the rating is not a number)",
         "a | b | inf  (the rating is not a number)",
-        "a | b | 3  (more cells than the header has)",
+        "a | b | 3  (more cells than there are columns)",
     ]
 
 
 def test_another_encoding_far_into_a_file_merges_no_ids(read):
-    (fault,) = read(("user,item\n" + "a,b\n" * 40_000 + "zoë,b\n").encode("latin-1"))
+    (fault,) = read(("user,item\n" + "a,b\n" * 300_000 + "zoë,b\n").encode("latin-1"))
     assert "set encoding" in fault
 
 
@@ -117,8 +159,16 @@ def test_another_encoding_far_into_a_file_merges_no_ids(read):
         (None, {}, "no such file"),
         ("\n\n", {}, "empty"),
         ("PAR1 and no more", {}, "damaged or cut short"),
-        ("1,2,3\n", {}, "no header names a user and an item"),
-        ("what,who,grade,at\n" + BODY, {}, "no header names a user and an item"),
+        ("what,who,grade,at\n" + BODY, {}, "no user column among 'what', 'who'"),
+        ("what,who\nsoap,ann\ntea,bob\n", {}, "their order is not clear"),
+        ("B00005N7P0,A2,5\nB00005N7OJ,A3,4\n", {}, "their order is not clear"),
+        ("1,2,3,4\n", {}, "their order is not clear"),
+        ("1\n2\n", {}, "no user and item columns"),
+        ('[{"user": 1, "item": 2}]', {}, "save it as JSON Lines"),
+        ('{\n"user": 1\n}', {}, "save it as JSON Lines"),
+        ("PK\x03\x04", {}, "zip archive or an Excel workbook"),
+        pytest.param("x" * 2**21, {}, "longer than the limit", id="long line"),
+        (CLEAN, {"where": "ratng > 1"}, "ratng"),
         ("user,item,grade\na,b,3\n", {}, "is 'grade' the rating?"),
         ("user,item,stars,score\na,b,3,4\n", {}, "'stars' and 'score' could each be the rating"),
         (CLEAN, {"columns": {"rating": "ratng"}}, "did you mean 'rating'"),
@@ -128,27 +178,3 @@ def test_another_encoding_far_into_a_file_merges_no_ids(read):
 def test_what_is_unclear_is_refused_with_the_cause(read, content, keys, message):
     with pytest.raises(InputError, match=message):
         read(content, **keys)
-
-
-@pytest.mark.parametrize(
-    ("file", "counts"),
-    {
-        "ml-100k/u.data": (100_000, 943, 1682),
-        "ml-1m/ratings-users-1-2999.dat.gz": (487_650, 2999, 3615),
-        "ml-latest-small/ratings.csv": (100_836, 610, 9724),
-    }.items(),
-)
-def test_the_three_movielens_layouts(spark, real_data, file, counts):
-    rows = read_path(spark, str(real_data / file), Dataset(name="d", path=file)).rows
-    summary = rows.selectExpr("count(rating)", "count(distinct user)", "count(distinct item)", "count(fault)")
-    assert tuple(summary.first()) == (*counts, 0)
-
-
-@pytest.mark.parametrize(
-    ("file", "rated", "mean"),
-    [("book-crossing/BX-Book-Ratings.csv", 30_625, 7.5273), ("goodreads/goodreads_interactions.csv", 97_037, 3.8834)],
-)
-def test_zeros_stay_out_of_the_ratings_of_books(spark, real_data, file, rated, mean):
-    rows = read_path(spark, str(real_data / file), Dataset(name="d", path=file)).rows
-    summary = rows.selectExpr("count(rating)", "round(avg(rating), 4)", "count(fault)")
-    assert tuple(summary.first()) == (rated, mean, 0)

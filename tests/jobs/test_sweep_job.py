@@ -70,7 +70,7 @@ def test_a_failed_trial_exits_with_1(tmp_path):
     ]
     job = run("recspark", "sweep", *(f"--set={override}" for override in overrides), cwd=ROOT)
     assert job.returncode == 1
-    assert "3 rows: 2 ok, 1 failed" in job.stdout
+    assert "2 trials: 1 ok, 0 pruned, 1 failed" in job.stdout
 
 
 def test_executors_without_the_package_are_named_before_training(tmp_path):

@@ -7,16 +7,21 @@ from functools import cache
 import numpy as np
 import pytest
 
+import recspark
 from recspark.cluster.base import ClusterModel, Training, load_state
 from recspark.data.summary import StageSummary
 from recspark.evaluation.evidence import Split
 from recspark.evaluation.recommender import Recommender
 from recspark.models.base import NO_ANSWER, IterativeModel, Resources
 from recspark.models.baselines import Bias, Popularity
-from recspark.runner.registry import MODELS, model_class
+from recspark.models.registry import MODELS as REGISTERED
+from recspark.results.saved import as_ids, save
+from recspark.runner.registry import model_class
 from recspark.storage import Location
 from tests.samples import fitted, scores, split_of, taste_frame, taste_split
 
+# These two learn nothing from ratings. runner/test_events.py and runner/test_handover.py cover them.
+MODELS = [name for name in REGISTERED if name not in ("buy_again", "precomputed")]
 # Settings in proportion to a few thousand ratings. Every other model runs on its defaults.
 SMALL = {
     "svd": {"learning_rate": 0.02},
@@ -128,7 +133,18 @@ def test_the_state_is_plain_arrays(trained):
     assert scores(model, arrays, split, "rmse", "ndcg@5") == scores(model, state, split, "rmse", "ndcg@5")
 
 
-@pytest.mark.parametrize("name", MODELS)
+def test_saving_and_loading_changes_no_metric(trained, tmp_path):
+    label, model, state, split = trained
+    about = {"model": VARIANTS.get(label, [label])[0], "params": model.model_dump(mode="json"), "exclude_seen": True}
+    ids = {"user": as_ids(range(split.train.n_users)), "item": as_ids(range(split.train.n_items))}
+    save(Location.of(tmp_path), about, state, split.train, ids)
+    loaded, metrics = recspark.load_model(tmp_path), ("rmse", "ndcg@5")
+    again = scores(loaded.model, loaded.state, replace(split, train=loaded.train), *metrics)
+    assert again == scores(model, state, split, *metrics)
+    assert list(loaded.recommend([3, "stranger"], 2)["is_fallback"]) == [False, False, True, True]
+
+
+@pytest.mark.parametrize("name", REGISTERED)
 def test_every_parameter_has_a_default_and_a_description(name):
     for field in model_class(name).model_fields.values():
         assert field.description

@@ -72,6 +72,16 @@ def test_each_model_is_selected_by_a_metric_that_it_has(load):
         "models.user_knn.range_width=2": "its width is odd",
         "datasets.3.path=a.csv": "'3' is not a position in that list",
         "publish=a; DROP TABLE b": "publish: String should match",
+        "models.svd.reg={low: 0.01, high: 1}": "reg is a range, which needs search",
+        "models.svd.reg={low: 0, high: 1, log: true}": "above 0 with log",
+        "search.trials=5": "a budget needs method: random or tpe",
+        "split.test=7": "a duration needs a unit",
+        "split={method: random, test: 7d}": "dates and durations need method: time",
+        "datasets.0.window=90": "is not a duration",
+        "datasets.0.where=reflect('java.lang.System', 'exit', 1) = ''": "cannot call Java methods",
+        "datasets.0.events={column: t, weights: {a: 1}, relevant: [b]}": "'b' is relevant, so it needs a weight",
+        "baseline=svb": "baseline: unknown model 'svb'; did you mean 'svd'?",
+        "as_of=yesterday": "is not a date",
         "seed": "--set takes KEY=VALUE",
         "seed=!!python/object/apply:os.getpid []": "not valid YAML",
     }.items(),
@@ -89,6 +99,20 @@ def test_a_model_with_none_of_the_metrics_is_refused(load):
 @pytest.mark.parametrize(("text", "message"), [(BASE + "  svd: {}\n", "duplicate key"), ("", "expected keys")])
 def test_a_broken_file_is_refused(load, text, message):
     with pytest.raises(InputError, match=message):
+        load(text=text)
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+HUGE_GRID = BASE + f"  als: {{factors: {list(range(1, 1000))}, epochs: {list(range(1, 1000))}}}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["#" * 2**19, "[" * 100_000, LAUGHS, "a: &a [*a]", HUGE_GRID],
+    ids=["size", "depth", "aliases", "cycle", "grid"],
+)
+def test_a_config_past_a_limit_is_refused(load, text):
+    with pytest.raises(InputError, match="limit"):
         load(text=text)
 
 

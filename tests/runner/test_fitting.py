@@ -20,14 +20,16 @@ RMSE = Metric("rmse")
 
 
 def trial(model):
-    return Trial(DATA, "m", "svd", model, (RMSE, Metric("ndcg", 5)), RMSE, 0)
+    return Trial(DATA, "m", "svd", "1", model, (RMSE, Metric("ndcg", 5)), RMSE, 0)
 
 
 def outcomes(*models, **fit):
     """Without the timings."""
     trials = tuple(map(trial, models))
     found = run_fit(Fit(trials, **fit), taste_split(), Resources())
-    return [{key: value for key, value in found[t.id].items() if "seconds" not in key} for t in trials]
+    return [
+        {key: value for key, value in found[t.id].items() if "seconds" not in key and key != "shares"} for t in trials
+    ]
 
 
 def test_trials_that_differ_in_epochs_alone_share_a_fit():
@@ -75,6 +77,14 @@ def test_a_divergence_fails_the_later_checkpoints_only():
     assert early["status"] == "ok"
     assert late["status"] == "failed"
     assert "diverged in epoch 3" in late["error"]
+
+
+def test_a_fit_is_pruned_at_the_first_rung_where_it_is_worse_than_the_bar():
+    model = SVD(epochs=8)
+    (whole,), (kept,) = outcomes(model), outcomes(model, bars=(9, 9))
+    assert (kept["status"], kept["rmse"], len(kept["rungs"])) == ("ok", whole["rmse"], 2)
+    (pruned,) = outcomes(model, bars=(9, kept["rungs"][1] - 1e-6))
+    assert (pruned["status"], pruned["best_epoch"], pruned.get("rmse")) == ("pruned", 4, None)
 
 
 def test_threads_are_capped_while_a_model_trains():

@@ -71,8 +71,6 @@ class SVDpp(FactorModel, GradientModel):
 class TimeSVDpp(SVDpp):
     """SVD++ whose biases move: an item's by time bin, and a user's by a drift and by the day."""
 
-    needs_times: ClassVar[bool] = True
-
     bins: int = Field(30, ge=1, le=1000)
     """Equal periods of the training range, each with its own item biases."""
     bin_speed: float = Field(0.01, ge=0)
@@ -81,6 +79,10 @@ class TimeSVDpp(SVDpp):
     """The same for the users' drift."""
     day_speed: float = Field(0.15, ge=0)
     """The same for a user's term for each day."""
+
+    @property
+    def needs_times(self) -> bool:
+        return True
 
     def scorer(self, state: State, train: Ratings) -> Scorer:
         weights = state["weights"][train.n_users + train.n_items :] * train.star

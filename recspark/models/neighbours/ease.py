@@ -33,6 +33,9 @@ class EASE(TaskModel):
     def cost(self) -> float:
         return 1500
 
+    def memory(self, n_users: int, n_items: int, n_ratings: int) -> float:
+        return super().memory(n_users, n_items, n_ratings) + 4 * n_items**2
+
     def refusal(self, n_users: int, n_items: int) -> str | None:
         if (needed := 4 * n_items**2 / 1e9) <= self.memory_gb:
             return None

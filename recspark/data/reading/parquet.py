@@ -19,11 +19,10 @@ _WIDER = {
 }
 
 
-def read_parquet(spark: SparkSession, location: Location, first: Location) -> DataFrame:
+def read_parquet(spark: SparkSession, places: list[Location], first: Location) -> DataFrame:
     """Taking the schema from Arrow saves a Spark job, and reads pandas's nanosecond times, as numbers."""
-    system, path = first.for_arrow()
     try:
-        schema = pq.ParquetFile(path, filesystem=system).schema
+        schema = pq.ParquetFile(first.open()).schema
     except pa.ArrowInvalid as error:
         raise InputError(f"the Parquet file is damaged or cut short: {error}") from None
     nanos = {column.name for column in schema if "nanoseconds" in str(column.logical_type)}
@@ -34,4 +33,4 @@ def read_parquet(spark: SparkSession, location: Location, first: Location) -> Da
             if not pa.types.is_time(field.type):
                 kind = T.LongType() if field.name in nanos else _WIDER.get(field.type) or from_arrow_type(field.type)
                 fields.append(T.StructField(field.name, kind))
-    return spark.read.schema(T.StructType(fields)).parquet(location.for_spark_reader)
+    return spark.read.schema(T.StructType(fields)).parquet(*(place.for_spark_reader for place in places))

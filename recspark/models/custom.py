@@ -6,8 +6,7 @@ import sysconfig
 import uuid
 from pathlib import Path
 from pkgutil import resolve_name
-
-from pyspark import cloudpickle
+from types import ModuleType
 
 from recspark.models.base import Model
 
@@ -29,13 +28,13 @@ def import_model(path: str) -> type[Model]:
         raise ValueError(f"{path} is neither a recspark model nor a torch.nn.Module")
     if kind.__abstractmethods__:
         raise ValueError(f"{path} lacks {' and '.join(sorted(kind.__abstractmethods__))}")
+    return kind
 
-    # Code that is not installed travels with each fit, so executors never run an older copy of it.
+
+def uninstalled_package(path: str) -> ModuleType | None:
     package = _package(path)
     installed = any(file.is_relative_to(sysconfig.get_path("purelib")) for file in _files(package))
-    if package != "recspark" and not installed:
-        cloudpickle.register_pickle_by_value(sys.modules[package])
-    return kind
+    return None if installed or package == "recspark" else sys.modules[package]
 
 
 def source_version(path: str) -> str:

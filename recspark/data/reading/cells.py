@@ -9,8 +9,11 @@ from pyspark.sql import types as T
 
 from recspark.settings import InputError
 
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 SPREADSHEET_DAYS = "days since 1900"
-_SPREADSHEET_DAY = re.compile(r"[3-5]\d{4}(\.\d+)?")  # 1982 to 2064
+_COMPACT_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_TIME = re.compile(r"\d{9,19}(\.\d+)?|[\d.]+[eE]\+?(0?[89]|1\d)|\d+([-/. ])\w+\3\d+.*|[A-Z][a-z]+ \d+, \d{4}.*")
+_SPREADSHEET_DAY = r"[3-5]\d{4}(\.\d+)?"  # 1982 to 2064
 _DAYS = ("y/M/d", "d.M.y", "d MMM y", "d MMMM y", "d-MMM-y", "MMM d, y", "MMMM d, y")
 _CLOCK = "[ H:mm[:ss]]"
 _TWELVE_HOUR_CLOCK = " h:mm[:ss] a"
@@ -63,10 +66,20 @@ def _parse(text: Column, patterns: Iterable[str]) -> Column:
     return F.coalesce(*(F.try_to_timestamp(text, F.lit(pattern)) for each in clocks for pattern in each))
 
 
+def looks_like_times(cells: list[str]) -> bool:
+    """Unix times since 1973, or dates."""
+    return 2 * sum(map(bool, map(_TIME.fullmatch, cells))) > len(cells) or bool(_format_of_numbers(cells))
+
+
+def _format_of_numbers(cells: list[str]) -> str | None:
+    forms = {SPREADSHEET_DAYS: _SPREADSHEET_DAY, "yyyyMMdd": _COMPACT_DAY, "yyyyMMddHHmmss": _COMPACT_DAY + r"\d{6}"}
+    return next((name for name, form in forms.items() if cells and all(re.fullmatch(form, c) for c in cells)), None)
+
+
 def numeric_date_format(cells: list[str]) -> str | None:
-    """The form of dates such as 45322, or such as 01/02/2024, which only a day past the 12th settles."""
-    if cells and all(map(_SPREADSHEET_DAY.fullmatch, cells)):
-        return SPREADSHEET_DAYS
+    """The form of dates such as 45322 or 20240131, or such as 01/02/2024, which only a day past the 12th settles."""
+    if found := _format_of_numbers(cells):
+        return found
     dates = [date for cell in cells if (date := _DAY_OR_MONTH_FIRST.match(cell))]
     if not dates:
         return None

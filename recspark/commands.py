@@ -1,0 +1,80 @@
+"""What each command does. Each returns its exit status."""
+
+import json
+from argparse import Namespace
+
+
+def sweep(arguments: Namespace) -> int:
+    from recspark.runner.loading import load_config
+    from recspark.settings import InputError
+
+    if arguments.test and not arguments.eval_only:
+        raise InputError("--test needs --eval-only")
+    if arguments.data:
+        from recspark.runner.auto import config_for
+
+        config = config_for(arguments.data, _overrides(arguments))
+    else:
+        config = load_config(arguments.config, _overrides(arguments))
+
+    from recspark.runner.rescore import rescore
+    from recspark.runner.sweep import run_sweep
+
+    results = (
+        rescore(config, test=arguments.test) if arguments.eval_only else run_sweep(config, dry_run=arguments.dry_run)
+    )
+    return int((results["status"] == "failed").any())
+
+
+def recommend(arguments: Namespace) -> int:
+    from recspark.runner.loading import load_config
+    from recspark.runner.recommend import Request, run_recommend
+
+    request = Request(arguments.model, arguments.top, arguments.as_evaluated, arguments.users, arguments.items)
+    run_recommend(load_config(arguments.config, _overrides(arguments)), request)
+    return 0
+
+
+def _overrides(arguments: Namespace) -> list[str]:
+    return arguments.set + ([f"as_of={json.dumps(arguments.as_of)}"] if arguments.as_of else [])
+
+
+def inspect(arguments: Namespace) -> int:
+    from recspark.data import inspection
+    from recspark.data.config import Dataset
+    from recspark.runner.loading import override
+    from recspark.runner.session import get_session
+    from recspark.settings import parse
+
+    dataset = parse(Dataset, override({"name": "data", "path": arguments.path}, arguments.set))
+    facts = inspection.inspect(get_session("inspect", dataset.paths), dataset)
+    print(json.dumps(facts, indent=2) if arguments.json else inspection.describe(facts))
+    return 0
+
+
+def sql(arguments: Namespace) -> int:
+    from tabulate import tabulate
+
+    from recspark.results.sql import query_output
+    from recspark.storage import Location
+
+    table = query_output(Location.of(arguments.output), arguments.query)
+    columns = [column.to_pylist(maps_as_pydicts="lossy") for column in table.columns]
+    text_columns = [n for n, column in enumerate(columns) if any(isinstance(cell, str) for cell in column)]
+    print(tabulate(zip(*columns, strict=True), table.column_names, disable_numparse=text_columns))
+    return 0
+
+
+def report(arguments: Namespace) -> int:
+    from recspark.report.page import write_latest_report
+    from recspark.storage import Location
+
+    print(write_latest_report(Location.of(arguments.output)))
+    return 0
+
+
+def models(_: Namespace) -> int:
+    from recspark.runner.reference import describe_models
+
+    print(describe_models())
+    return 0

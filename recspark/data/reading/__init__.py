@@ -1,0 +1,1 @@
+"""From a file, a table or a DataFrame to rows of user, item, rating and time."""

@@ -1,0 +1,46 @@
+"""The parameters and the scoring of Spark's ALS. `recspark.cluster.als` trains it."""
+
+from typing import ClassVar
+
+from pydantic import Field, PositiveInt
+
+from recspark.models.base import Epochs, Factors, Model, Range, Scorer, Space, State
+from recspark.models.biases import Biases
+from recspark.models.factor.scoring import FactorScorer
+from recspark.models.ratings import Ratings
+
+
+class ALSModel(Model):
+    """Spark's alternating least squares, on ratings or on implicit feedback."""
+
+    space: ClassVar[Space] = {"factors": Range(8, 128), "reg": Range(0.01, 0.3)}
+
+    factors: Factors = 32
+    reg: float = Field(0.07, gt=0)
+    """Strength of the L2 penalty. Spark multiplies it by each user's or item's number of ratings."""
+    epochs: Epochs = 10
+    biases: bool = True
+    """Factorise what the mean and the damped biases leave over. Ignored when implicit."""
+    implicit: bool = False
+    """Learn which items a user has at all, and only rank."""
+    alpha: float = Field(1.0, ge=0)
+    """When implicit, a pair's confidence is 1 + alpha * its number of events. A rating is one event."""
+    blocks: PositiveInt | None = None
+    """Parts that users and items are cut into. By default one for each million ratings, and at least two."""
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return not self.implicit
+
+    @property
+    def cost(self) -> float:
+        return 3000 + self.epochs * (200 + self.factors**2 / 2)
+
+    def scorer(self, state: State, train: Ratings) -> Scorer:
+        if self.implicit:
+            return FactorScorer(state["users"], state["items"])
+        return FactorScorer(state["users"], state["items"], self._biases(train), train.star)
+
+    def _biases(self, train: Ratings) -> Biases | None:
+        """A star is left in the targets. One factor then settles near a constant, and refines the biases."""
+        return train.baseline._replace(mean=train.baseline.mean - train.star) if self.biases else None

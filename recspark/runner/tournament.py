@@ -1,0 +1,115 @@
+"""All the contests of a sweep: what is still to be fitted, and the rows of what has been."""
+
+import math
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from pyspark.sql import SparkSession
+from tabulate import tabulate
+
+from recspark.cluster.base import ClusterModel
+from recspark.data.prepared import Prepared
+from recspark.redaction import redact
+from recspark.results.tables import Results, Row
+from recspark.runner.config import Config
+from recspark.runner.contest import Contest, SearchContest
+from recspark.runner.execution import Outcomes
+from recspark.runner.faults import Outcome
+from recspark.runner.grid import Grid
+from recspark.runner.plan import Fit, Trial
+from recspark.runner.progress import Progress
+from recspark.runner.session import on_terminal
+
+MAX_ERROR_LENGTH = 2000
+
+
+def result_row(sweep_id: str, key: Row, outcome: Outcome) -> Row:
+    """`key` says which trial, split and fold it is."""
+    row: Row = key | outcome | {"sweep_id": sweep_id, "finished_at": datetime.now(UTC)}
+    row["params"] = {name: redact(value) for name, value in row["params"].items()}
+    return row | {"error": redact(row["error"])[:MAX_ERROR_LENGTH] if "error" in row else None}
+
+
+class Tournament:
+    def __init__(
+        self, spark: SparkSession, config: Config, datasets: Iterable[Prepared], results: Results, sweep_id: str
+    ) -> None:
+        self.config, self.results, self.sweep_id = config, results, sweep_id
+        versions = {grid.label: _version(spark, grid) for grid in config.grids}
+        self.contests = {
+            (data.name, grid.label): self._contest(data, grid, versions[grid.label])
+            for data in datasets
+            for grid in config.grids
+        }
+        self.first = [fit for contest in self.contests.values() for fit in contest.start()]
+        searches = [contest for contest in self.contests.values() if isinstance(contest, SearchContest)]
+        self._started = time.monotonic() - max((contest.earlier_seconds for contest in searches), default=0)
+        self.progress = Progress(self.first, bool(searches), on_terminal(spark))
+
+    def _contest(self, data: Prepared, grid: Grid, version: str) -> Contest:
+        config = self.config
+        template = Trial(
+            data, grid.label, grid.kind, version, grid.models[0], tuple(config.metrics), grid.select_by, config.seed
+        )
+        if config.search.method == "grid":
+            return Contest(grid, template, self.results)
+        return SearchContest(grid, template, self.results, config.search)
+
+    def __str__(self) -> str:
+        search, trials = self.config.search, sum(len(contest.trials) for contest in self.contests.values())
+        done = trials - len({trial.id for fit in self.first for trial in fit.trials})
+        if search.method == "grid":
+            return f"{trials} trials: {done} already in the table, and the rest in {len(self.first)} fits"
+        limits = [f"{search.most_trials} trials a model"] * math.isfinite(search.most_trials)
+        limits += [f"{search.minutes:g} minutes"] if search.minutes else []
+        return f"A {search.method} search of up to {' and '.join(limits)}; {done} trials are already in the table"
+
+    def describe(self) -> str:
+        """The plan, model by model."""
+        lines = [
+            (*key, len(contest.trials), contest.running, contest.grid.select_by, ", ".join(contest.grid.dimensions))
+            for key, contest in self.contests.items()
+        ]
+        return tabulate(
+            lines, ["dataset", "model", "trials", "fits to run", "chosen by", "varied"], disable_numparse=True
+        )
+
+    def due(self) -> list[Fit]:
+        fits, self.first = self.first, []
+        return fits + [fit for contest in self.contests.values() for fit in contest.test_fit()]
+
+    def propose(self, slots: int) -> list[Fit]:
+        """From the search that has had the least time. Each gets one trial, however late it is."""
+        is_late = self._seconds() > 60 * (self.config.search.minutes or math.inf)
+        for contest in sorted(self.contests.values(), key=lambda contest: (contest.running, contest.seconds)):
+            if is_late and contest.trials:
+                contest.is_open = False
+            while contest.is_open and contest.running < slots:
+                if fits := contest.propose():
+                    return fits
+        return []
+
+    def finish(self, results: list[tuple[Fit, Outcomes]]) -> None:
+        rows = iter(self.results.record([row for fit, outcomes in results for row in self._rows(fit, outcomes)]))
+        for fit, _ in results:
+            own = [next(rows) for _ in fit.trials]
+            self.contests[fit.contest].finish(own)
+            self.progress.advance(fit, own)
+
+    def _rows(self, fit: Fit, outcomes: Outcomes) -> list[Row]:
+        key: Row = {"dataset": fit.data.name, "model": fit.lead.label, "split": fit.stage, "fold": fit.fold}
+        if fit.stage == "validation" and (search_id := self.contests[fit.contest].search_id):
+            key |= {"search_id": search_id, "search_seconds": self._seconds()}
+        return [
+            result_row(self.sweep_id, key | {"trial_id": t.id, "params": t.params}, outcomes[t.id]) for t in fit.trials
+        ]
+
+    def _seconds(self) -> float:
+        """Spent on the search, by this run and earlier ones."""
+        return time.monotonic() - self._started
+
+
+def _version(spark: SparkSession, grid: Grid) -> str:
+    inputs = {model.input_version(spark) for model in grid.models if isinstance(model, ClusterModel)}
+    return grid.version + "".join(sorted(inputs))
