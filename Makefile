@@ -1,6 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL = .venv/bin/uv pip install --quiet --compile-bytecode --constraint requirements.lock
+PARALLEL = --numprocesses 2 --dist loadfile
 SETUP = pyproject.toml requirements.lock .venv/bin/uv
 
 .PHONY: demo test quick lint bench lock reference java
@@ -9,10 +10,10 @@ demo: .venv/core.installed java  ## Run the quickstart sweep
 	.venv/bin/spark-submit jobs/sweep.py --config conf/quickstart.yaml
 
 test: lint java  ## Lint, types and every test
-	.venv/bin/pytest
+	.venv/bin/pytest $(PARALLEL)
 
 quick: lint  ## The same without Spark
-	.venv/bin/pytest -m "not spark"
+	.venv/bin/pytest $(PARALLEL) -m "not spark"
 
 lint: .venv/dev.installed
 	.venv/bin/ruff check .

@@ -11,6 +11,8 @@ from recspark.evaluation.evidence import Split
 from recspark.evaluation.metrics import Metric
 from recspark.models.base import Model, Resources, Scorer
 from recspark.models.ratings import Ratings
+from recspark.results.sql import query_output
+from recspark.storage import Location
 
 
 def taste_frame(users=240, items=80, seed=0):
@@ -79,3 +81,25 @@ class Table(Model):
 
     def scorer(self, state, train):
         return TableScorer(state)
+
+
+def sql(output, text):
+    return pd.DataFrame(query_output(Location.of(output), text).to_pylist())
+
+
+def shop_events(days, users=150, items=60, seed=0):
+    """Clicks and purchases on these days of 2026. Users favour a third of the items, and buy some again."""
+    random = np.random.default_rng([seed, days[0]])
+    user = random.integers(0, users, size := 120 * len(days))
+    favourite = (random.zipf(1.5, size) + user // 3) * 3 + user % 3
+    item = np.where(random.random(size) < 0.8, favourite, random.integers(0, items, size)) % items
+    seconds = random.choice(days, size) * 86_400 + random.integers(0, 86_400, size)
+    return pd.DataFrame(
+        {
+            "customer": [f"c{n}" for n in user],
+            "sku": [f"s{n}" for n in item],
+            "type": random.choice(["click", "buy"], size, p=[0.7, 0.3]),
+            "country": random.choice(["DE", "FR"], size, p=[0.9, 0.1]),
+            "event_time": (pd.Timestamp("2026-01-01", tz="UTC") + pd.to_timedelta(seconds, "s")).as_unit("us"),
+        }
+    )

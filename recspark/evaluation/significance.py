@@ -28,7 +28,7 @@ class Lift(NamedTuple):
 
 def interval(metric: Metric, shares: Array) -> tuple[float, float] | None:
     drawn = _resample(metric, [shares])
-    return drawn and _ends(drawn[1][0])
+    return drawn and _ends(drawn[1][0], drawn[2])
 
 
 def p_value(metric: Metric, one: Array, other: Array) -> float | None:
@@ -51,7 +51,7 @@ def lift(metric: Metric, one: Array, baseline: Array) -> Lift | None:
         return None
     sign = -1 if metric.formula.lower_is_better else 1
     observed, replicates = (sign * (ours / np.maximum(theirs, 1e-12) - 1) for ours, theirs in drawn[:2])
-    return Lift(float(observed), *_ends(replicates))
+    return Lift(float(observed), *_ends(replicates, drawn[2]))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -81,6 +81,10 @@ def _resample(metric: Metric, models: list[Array]) -> tuple[Array, Array, int] |
     return values(everyone), drawn.bootstrap_distribution, groups
 
 
-def _ends(replicates: Array) -> tuple[float, float]:
-    low, high = np.quantile(replicates, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+def _ends(replicates: Array, groups: int) -> tuple[float, float]:
+    """Plain percentiles are too narrow for few users, by as much as a normal interval is beside Student's."""
+    from scipy import special
+
+    tail = special.ndtr(special.stdtrit(groups - 1, (1 - LEVEL) / 2) * (groups / (groups - 1)) ** 0.5)
+    low, high = np.quantile(replicates, [tail, 1 - tail])
     return float(low), float(high)

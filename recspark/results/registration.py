@@ -1,6 +1,7 @@
 """Hand the leader to MLflow's model registry."""
 
 import tempfile
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def register(client: Any, run_id: str, name: str, board: Board, output: Location
         client.create_registered_model(name)
     same = client.search_model_versions(f"tags.saved_model = '{leader['saved_model']}'")
     if not (version := next((version for version in same if version.name == name), None)):
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             client.log_artifacts(run_id, _package(output / leader["saved_model"], Path(folder)), "leader")
         source = f"{client.get_run(run_id).info.artifact_uri}/leader"
         version = client.create_model_version(

@@ -81,7 +81,7 @@ def test_ties_in_time_do_not_follow_the_item_id(spark):
 
 
 def test_a_split_by_time_needs_every_time(prepared):
-    with pytest.raises(InputError, match="split.method time needs timestamps"):
+    with pytest.raises(InputError, match=r"split\.method time needs timestamps"):
         prepared(dataframe=taste_frame().drop(columns="timestamp"), split={"method": "time"})
     frame = taste_frame()
     with pytest.raises(InputError, match=r"1 bad rows(.|\n)*no time"):

@@ -91,7 +91,7 @@ def test_shares_of_the_users_merge_into_the_whole(parts):
     whole = evaluate(Table(), TABLE, SPLIT, metrics).columns()
     shares = (evaluate(Table(), TABLE, SPLIT, metrics, (part, parts)) for part in range(parts))
     merged = reduce(Tally.merge, shares)
-    assert np.concatenate(merged.users).tolist() == JUDGED.tolist()
+    assert np.flatnonzero(merged.per_user()[Metric("ndcg", 5)][1]).tolist() == JUDGED.tolist()
     values = merged.columns()
     assert values.pop("roc") == whole.pop("roc")
     assert values == pytest.approx(whole)

@@ -7,7 +7,7 @@ from recspark.evaluation import significance
 from recspark.evaluation.metrics import Metric
 
 NDCG, RMSE = Metric("ndcg", 10), Metric("rmse")
-RUNS = 600
+RUNS = 2000
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def errors(random, users):
 
 @pytest.mark.parametrize(
     ("metric", "truth", "draw"),
-    [(NDCG, 0.15, lambda random: lists(random, random.beta(3, 7, 400))), (RMSE, 1, lambda random: errors(random, 400))],
+    [(NDCG, 0.15, lambda random: lists(random, random.beta(3, 7, 200))), (RMSE, 1, lambda random: errors(random, 200))],
 )
 def test_intervals_cover_the_truth(metric, truth, draw):
     random = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def test_intervals_cover_the_truth(metric, truth, draw):
 
 def test_equal_models_are_seldom_called_different():
     random = np.random.default_rng(0)
-    eases = (random.beta(3, 7, 400) for _ in range(RUNS))
+    eases = (random.beta(3, 7, 200) for _ in range(RUNS))
     p_values = np.array([significance.p_value(NDCG, lists(random, ease), lists(random, ease)) for ease in eases])
     assert 0.03 <= np.mean(p_values < 0.05) <= 0.07
 

@@ -1,30 +1,82 @@
 """Run the jobs as users do."""
 
 import os
+import signal
+import socket
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pyspark
 from ruamel.yaml import YAML
 
 ROOT = Path(__file__).parents[2]
+ONLY_MAVEN_CENTRAL = """<ivysettings><settings defaultResolver="central"/>
+<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>"""
 LOCAL_CLUSTER = {"SPARK_HOME": str(Path(pyspark.__file__).parent), "SPARK_SCALA_VERSION": "2.13"}
 
 
-def run(*command, cwd):
-    environment = os.environ | LOCAL_CLUSTER
-    return subprocess.run(
+def start(*command, cwd, env=()):
+    """A variable in `env` that is None is unset."""
+    environment = os.environ | LOCAL_CLUSTER | dict(env)
+    return subprocess.Popen(
         [str(part) for part in command],
         cwd=cwd,
-        env=environment,
+        env={key: value for key, value in environment.items() if value is not None},
         text=True,
-        timeout=400,
+        start_new_session=True,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
 
 
-def submit(config, folder, *options):
+def finish(job, timeout=600):
+    try:
+        printed, _ = job.communicate(timeout=timeout)
+    finally:
+        kill(job)
+    return subprocess.CompletedProcess(job.args, job.returncode, printed)
+
+
+def kill(job):
+    with suppress(ProcessLookupError):
+        os.killpg(job.pid, signal.SIGKILL)
+
+
+def run(*command, cwd):
+    return finish(start(*command, cwd=cwd))
+
+
+def start_sweep(config, folder, *options, env=()):
     YAML().dump(config, folder / "config.yaml")
-    return run("spark-submit", *options, ROOT / "jobs/sweep.py", "--config", "config.yaml", cwd=folder)
+    return start("spark-submit", *options, ROOT / "jobs/sweep.py", "--config", "config.yaml", cwd=folder, env=env)
+
+
+def submit(config, folder, *options):
+    return finish(start_sweep(config, folder, *options))
+
+
+def with_delta(folder):
+    """Options for spark-submit. Ivy would also ask a second repository."""
+    (folder / "ivy.xml").write_text(ONLY_MAVEN_CENTRAL)
+    return ["--properties-file", ROOT / "conf/spark/local.conf", f"--conf=spark.jars.ivySettings={folder}/ivy.xml"]
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -7,13 +7,11 @@ import pytest
 
 import recspark
 from recspark.settings import InputError
-from tests.jobs.submit import ROOT, run, submit
+from tests.jobs.submit import run, submit, with_delta
 from tests.samples import taste_frame
 
 pytestmark = pytest.mark.spark
 
-ONLY_MAVEN_CENTRAL = """<ivysettings><settings defaultResolver="central"/>
-<resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>"""
 CONFIG = {
     "output": "out",
     "datasets": [{"name": "d", "path": "ratings.csv"}],
@@ -23,14 +21,8 @@ CONFIG = {
 
 
 def test_results_reach_a_catalog_once_and_spark_sql_reads_both(tmp_path):
-    (tmp_path / "ivy.xml").write_text(ONLY_MAVEN_CENTRAL)
     taste_frame().to_csv(tmp_path / "ratings.csv", index=False)
-    options = [
-        "--properties-file",
-        ROOT / "conf/spark/local.conf",
-        "--conf",
-        "spark.jars.ivySettings=ivy.xml",
-    ]
+    options = with_delta(tmp_path)
     for metrics in (["rmse"], ["rmse", "ndcg@5"]):
         job = submit(CONFIG | {"metrics": metrics}, tmp_path, *options)
         if "unresolved dependency" in job.stdout and not os.environ.get("CI"):

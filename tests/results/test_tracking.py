@@ -1,6 +1,7 @@
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pandas as pd
 import pytest
 
 import recspark
@@ -53,3 +54,21 @@ def test_a_failing_server_costs_no_result(spark, config, tmp_path, caplog):
     assert (tmp_path / "results.csv").exists()
     assert "MLflow was not updated" in caplog.text
     assert "secret" not in caplog.text
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"me:secret" in file.read_bytes()]
+
+
+def test_mlflow_catches_up_and_gets_no_duplicates(spark, config, tmp_path):
+    from mlflow import MlflowClient
+
+    missed = recspark.sweep(config | {"seed": 1}, spark)
+    narrow = recspark.sweep(config | {"mlflow": True}, spark)
+    wider = recspark.sweep(config | {"mlflow": True, "models": {"svd": {"epochs": [2, 3]}}}, spark)
+    client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("tracked").experiment_id], "tags.model = 'svd'")
+    rows = pd.concat([missed, narrow, wider]).drop_duplicates(["trial_id", "split"])
+    assert sorted(run.data.tags["trial_id"] for run in runs) == sorted(set(rows["trial_id"]))
+    ids = {run.data.tags["trial_id"]: run.info.run_id for run in runs}
+    for row in rows.itertuples():
+        assert [point.value for point in client.get_metric_history(ids[row.trial_id], f"{row.split}_rmse")] == [
+            row.rmse
+        ]

@@ -1,0 +1,51 @@
+"""Five nights of docs/nightly.md in one JVM, and then the docs' queries in Spark SQL. test_nightly.py runs it."""
+
+import json
+import re
+from pathlib import Path
+
+from deltalake import write_deltalake
+
+from recspark.cli import main
+from recspark.runner.session import get_session
+from tests.jobs.submit import ROOT
+from tests.samples import shop_events, sql
+
+PAGE = (ROOT / "docs/nightly.md").read_text()
+QUERIES = re.findall(r"```sql\n(.*?)```", PAGE + (ROOT / "docs/results.md").read_text(), re.DOTALL)
+OUTPUT = "runs/nightly"
+
+
+def sweep(day, *more):
+    return main(["sweep", "--config=nightly.yaml", f"--as-of=2026-04-{day}", *more])
+
+
+def simulate():
+    Path("nightly.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
+    spark, seen = get_session("nights"), {}
+    write_deltalake("events", shop_events(range(100)))
+    spark.sql("CREATE SCHEMA shop")
+    spark.sql(f"CREATE TABLE shop.events USING delta LOCATION '{Path('events').resolve()}'")
+    shop_events([0]).drop_duplicates("customer").assign(rank=1).to_parquet("served.parquet")
+    for night in range(5):
+        write_deltalake("events", shop_events([100 + night]), mode="append")
+        assert sweep(12 + night) == 0
+
+    seen["rows before the retry"] = len(sql(OUTPUT, "SELECT trial_id FROM results"))
+    write_deltalake("events", shop_events([103, 104], seed=1), mode="append")
+    assert sweep(16) == 0
+    seen["rows after the retry"] = len(sql(OUTPUT, "SELECT trial_id FROM results"))
+    seen["stalled"] = sweep(25)
+    assert main(["recommend", "--config=nightly.yaml", "--model=buy_again", "--top=3", "--as-of=2026-04-16"]) == 0
+
+    spark.sql("ALTER TABLE shop.events SET TBLPROPERTIES (delta.enableDeletionVectors = true)")
+    spark.sql("DELETE FROM shop.events WHERE customer = 'c1'")
+    assert main(["inspect", "events", "--json"]) == 0
+    for name in ("results", "sweeps", "leaderboard", "recommendations"):
+        spark.read.format("delta").load(str(Path(OUTPUT, name).resolve())).createTempView(name)
+    seen["spark sql"] = [spark.sql(query).count() for query in QUERIES]
+    Path("seen.json").write_text(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    simulate()
