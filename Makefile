@@ -28,8 +28,9 @@ lock: .venv/bin/uv  ## Bring requirements.lock in line with pyproject.toml
 	.venv/bin/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock
 
-reference: .venv/core.installed  ## Write docs/model-reference.md from the code
+reference: .venv/core.installed  ## Write the two reference pages from the code
 	.venv/bin/recspark models > docs/model-reference.md
+	.venv/bin/recspark keys > docs/config-reference.md
 
 java:
 	@sh scripts/ensure-java.sh

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
 
+from benchmarks.memory import Peak
 from recspark.evaluation.evaluator import evaluate
 from recspark.evaluation.evidence import Split
 from recspark.evaluation.metrics import Metric
@@ -25,8 +26,23 @@ from recspark.models.ratings import Ratings
 ROOT = Path(__file__).parent.parent
 
 
+class Seconds(float):
+    """A time, with the peak memory of the work."""
+
+    def __new__(cls, seconds, megabytes):
+        self = super().__new__(cls, seconds)
+        self.megabytes = megabytes
+        return self
+
+    def __add__(self, later):
+        return Seconds(float(self) + float(later), max(self.megabytes, later.megabytes))
+
+    def __truediv__(self, count):
+        return Seconds(float(self) / count, self.megabytes)
+
+
 class Result(NamedTuple):
-    seconds: float
+    seconds: Seconds
     quality: str = ""
 
 
@@ -50,11 +66,12 @@ def benchmark(run=None, *, slow=False):
 def timed(work, repeats=3):
     """The shortest of some runs, and what the last one returned."""
     seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - started)
-    return min(seconds), result
+    with Peak() as peak:
+        for _ in range(repeats):
+            started = time.perf_counter()
+            result = work()
+            seconds.append(time.perf_counter() - started)
+    return Seconds(min(seconds), peak.megabytes), result
 
 
 def ml_1m_files():

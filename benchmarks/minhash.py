@@ -3,7 +3,6 @@
 import os
 import tempfile
 import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -62,17 +61,19 @@ def _join(spark, train, recall, limit):
         return edges.withColumn("rank", rank).where("rank <= 50").collect()
 
     spark.conf.set("spark.sql.shuffle.partitions", 200)
-    stopper, started = threading.Timer(limit, spark.sparkContext.cancelAllJobs), time.perf_counter()
+    stopper = threading.Timer(limit, spark.sparkContext.cancelAllJobs)
+
+    def attempt():
+        try:
+            return search()
+        except Py4JJavaError as error:
+            if "cancelled" not in str(error):
+                raise
+
     stopper.start()
-    try:
-        edges = search()
-    except Py4JJavaError:
-        if time.perf_counter() - started < limit:
-            raise
-        return Result(limit, "stopped unfinished")
-    finally:
-        stopper.cancel()
-    found = pd.pivot(pd.DataFrame(map(Row.asDict, edges)), index="user", columns="rank", values="other").reindex(
-        range(train.n_users)
-    )
-    return Result(time.perf_counter() - started, recall(found.values))
+    seconds, edges = timed(attempt, 1)
+    stopper.cancel()
+    if edges is None:
+        return Result(seconds, "stopped unfinished")
+    found = pd.DataFrame(map(Row.asDict, edges)).pivot(index="user", columns="rank", values="other")
+    return Result(seconds, recall(found.reindex(range(train.n_users)).values))

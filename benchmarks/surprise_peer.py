@@ -18,4 +18,6 @@ def run_surprise(model, with_scoring):
     trainset, held_out = _trainset(), triples(ml_1m().held_out)
     fitting, _ = timed(lambda: model.fit(trainset), 1)
     scoring, predictions = timed(lambda: model.test(held_out), 1)
-    return Result(fitting + scoring * with_scoring, rmse_of([prediction.est for prediction in predictions]))
+    return Result(
+        fitting + scoring if with_scoring else fitting, rmse_of([prediction.est for prediction in predictions])
+    )

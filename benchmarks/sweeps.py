@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pandas as pd
+
 from benchmarks.harness import Result, benchmark, ml_1m_files, run, submit, timed
 
 GRID = {
@@ -21,3 +23,51 @@ def grid():
     command = [sys.executable, "benchmarks/cornac_grid.py", *ml_1m_files().values(), json.dumps(GRID)]
     seconds, printed = timed(lambda: run(*command), 2)
     return "Cornac GridSearch", ours, Result(seconds, f"rmse {float(printed.split()[-1]):.4f}")
+
+
+MIXED = {
+    "svd": {"factors": [32, 64, 128], "reg": [0.02, 0.04, 0.06], "epochs": [20, 40, 60], "learning_rate": 0.007},
+    "svdpp": {"factors": 20, "reg": [0.02, 0.04], "epochs": [10, 20], "learning_rate": 0.007, "schedule": "constant"},
+    "item_knn": {"neighbours": [20, 50, 100, 200]},
+    "bpr": {"factors": [32, 64], "reg": [0.002, 0.005, 0.01], "epochs": [25, 50, 100], "learning_rate": 0.05},
+    "ncf": {"factors": 32, "layers": [64, 32], "negatives": 4, "epochs": [1, 2], "learning_rate": [0.001, 0.003]},
+    "als": {"factors": [16, 32], "reg": [0.07, 0.12], "epochs": 10},
+}
+
+
+def _mixed(models):
+    def qualities(values):
+        return ", ".join(f"{name} {values[name]:.4f}" for name in models)
+
+    config = {"datasets": [{"name": "ml-1m", **ml_1m_files()}], "metrics": ["rmse", "mae", "ndcg@10", "recall@10"]}
+    seconds, results = timed(lambda: submit(config | {"models": models}), 1)
+    test = results.query("split == 'test'").set_index("model")
+    ours = Result(seconds, qualities(test["rmse"].fillna(test["ndcg_at_10"])))
+    seconds, printed = timed(lambda: run(sys.executable, "-m", "benchmarks.mixed_peers", json.dumps(models)), 1)
+    return "the fastest for each model", ours, Result(seconds, qualities(json.loads(printed.splitlines()[-1])))
+
+
+@benchmark
+def mixed():
+    return _mixed(MIXED)
+
+
+@benchmark
+def mixed_without_svdpp():
+    return _mixed({name: grid for name, grid in MIXED.items() if name != "svdpp"})
+
+
+@benchmark
+def one_launch():
+    """Against ourselves, launched once for each trial."""
+    grid = GRID | {"factors": 64, "epochs": [20, 40, 60, 80]}
+    config = {"datasets": [{"name": "ml-1m", **ml_1m_files()}], "metrics": ["rmse"]}
+
+    def best(grids):
+        rows = pd.concat(submit(config | {"models": {"svd": each}}) for each in grids)
+        return f"validation rmse {rows.groupby('split')['rmse'].min()['validation']:.4f}"
+
+    singles = [grid | {"reg": reg, "epochs": epochs} for reg in grid["reg"] for epochs in grid["epochs"]]
+    return "a launch for each trial", *(
+        Result(*timed(lambda grids=grids: best(grids), 1)) for grids in ([grid], singles)
+    )

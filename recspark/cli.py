@@ -95,5 +95,6 @@ def _parser() -> argparse.ArgumentParser:
     for reader in (sql, report):
         reader.add_argument("output", help="the output of a sweep")
     sql.add_argument("query")
+    command("keys", "list the keys of a config")
     command("models", "list the models and their parameters")
     return parser

@@ -78,3 +78,10 @@ def models(_: Namespace) -> int:
 
     print(describe_models())
     return 0
+
+
+def keys(_: Namespace) -> int:
+    from recspark.runner.reference import describe_keys
+
+    print(describe_keys())
+    return 0

@@ -8,6 +8,8 @@ import pytest
 from recspark.storage import Location
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# The JVM's optimising compiler costs more than it saves on such small jobs.
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 # Executors import the tests' own models.

@@ -70,6 +70,7 @@ class Columns(Section):
 
 class Events(Section):
     column: str
+    """The column that has the type."""
     weights: dict[str, NonNegativeFloat] = Field(min_length=1)
     """Each type's weight in training. A type that weighs 0 is left out."""
     relevant: list[str] | None = Field(None, min_length=1)
@@ -87,12 +88,15 @@ class Synthetic(Section):
     """Generated ratings."""
 
     users: PositiveInt = 10_000
+    """Users to draw from."""
     items: PositiveInt = 2_000
+    """Items to draw from."""
     ratings: PositiveInt = 500_000
     """Ratings drawn. A user may draw an item again, so somewhat fewer pairs remain."""
     groups: PositiveInt = 12
     """Taste groups."""
     seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds the draws."""
 
 
 class Dataset(Section):
@@ -210,9 +214,9 @@ class SplitConfig(Section):
     method: Literal["random", "per_user", "time", "leave_last", "kfold"] = "random"
     """`random`, `per_user`, `time`, `leave_last` or `kfold`. A date or a duration implies `time`."""
     validation: Size = 0.1
-    """A share of all rows. By time, also a duration or a first date; by default as long as a `test` duration."""
+    """As `test`. Where that is a duration, the default is the same duration before it."""
     test: Size = 0.1
-    """Likewise."""
+    """A share of all rows. By time, also a duration or a first date."""
     folds: int = Field(5, ge=2, le=100)
     """For `kfold`, the number of folds outside test."""
     drop_cold: bool = False

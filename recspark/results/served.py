@@ -13,7 +13,7 @@ class TopN(PythonModel):
     def load_context(self, context: Any) -> None:
         self.saved = recspark.load_model(context.artifacts["saved"])
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # MLflow acts on hints
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Takes user ids, as a list or as a DataFrame's `user` or only column."""
         frame = pd.DataFrame(model_input)
         users = frame["user"] if "user" in frame else frame.squeeze(axis="columns")

@@ -1,4 +1,4 @@
-"""The models and their parameters, as their declarations give them."""
+"""The config's keys and the models' parameters, as their declarations give them."""
 
 import inspect
 import json
@@ -8,11 +8,39 @@ from tabulate import tabulate
 
 from recspark.models.base import Range
 from recspark.models.registry import MODELS, scoring_class
+from recspark.settings import Section
 
 
 def describe_models() -> str:
     """Markdown that also reads well on a terminal."""
     return "\n\n".join(map(_describe, MODELS))
+
+
+def describe_keys() -> str:
+    from recspark.data.config import Dataset, Events, SplitConfig, Synthetic
+    from recspark.results.config import Tracking
+    from recspark.runner.config import Config
+    from recspark.runner.space import Search
+
+    sections: dict[str, type[Section]] = {"The top level": Config, "An entry of `datasets`": Dataset}
+    sections |= {
+        "`events`": Events,
+        "`synthetic`": Synthetic,
+        "`split`": SplitConfig,
+        "`search`": Search,
+        "`mlflow`": Tracking,
+    }
+    return "\n\n".join(f"## {title}\n\n{_keys(section)}" for title, section in sections.items())
+
+
+def _keys(section: type[Section]) -> str:
+    lines = ["| key | default | meaning |", "| --- | --- | --- |"]
+    for name, field in section.model_fields.items():
+        is_plain = not (field.default is None or isinstance(field.default, Section))
+        default = "required" if field.is_required() else json.dumps(field.default, default=str) if is_plain else ""
+        meaning = " ".join((field.description or "").split())
+        lines.append(f"| `{field.alias or name}` | {default.replace(chr(34), '')} | {meaning} |")
+    return "\n".join(lines)
 
 
 def _describe(name: str) -> str:

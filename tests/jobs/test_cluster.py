@@ -69,7 +69,7 @@ def test_output_on_s3(tmp_path, monkeypatch):
             "spark-submit", *options, ROOT / "jobs/recommend.py", "--config=config.yaml", "--as-evaluated", cwd=tmp_path
         )
         assert export.returncode == 0, export.stdout
-        counts = "SELECT (SELECT count(*) FROM results), (SELECT count(*) FROM recommendations)"
+        counts = "SELECT (SELECT count(*) FROM results) a, (SELECT count(*) FROM recommendations) b"
         assert run("recspark", "sql", "s3://team/out", counts, cwd=tmp_path).stdout.split()[-2:] == ["4", "2400"]
         keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket="team")["Contents"] if entry["Size"]]
         stored = {key: s3.get_object(Bucket="team", Key=key)["Body"].read() for key in keys}

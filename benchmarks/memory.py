@@ -1,0 +1,36 @@
+"""The peak memory of some work, on Linux."""
+
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+class Peak:
+    """`megabytes` is what this process grew by at most, plus the most that the processes started meanwhile held."""
+
+    def __enter__(self):
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        self._before, self._earlier = _status("VmRSS"), set(psutil.Process().children(recursive=True))
+        self._children, self._ended = 0, threading.Event()
+        self._watcher = threading.Thread(target=self._watch)
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_):
+        self._ended.set()
+        self._watcher.join()
+        self.megabytes = (_status("VmHWM") - self._before + self._children) / 1e6
+
+    def _watch(self):
+        """Pages that processes share count once."""
+        while not self._ended.wait(2):
+            with suppress(psutil.Error):
+                children = set(psutil.Process().children(recursive=True)) - self._earlier
+                self._children = max(self._children, sum(child.memory_full_info().pss for child in children))
+
+
+def _status(name):
+    return 1024 * int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
