@@ -18,7 +18,7 @@ from recspark.data.synthetic import generate
 from recspark.runner.session import get_session
 from recspark.storage import Location
 from tests.jobs.standalone import standalone
-from tests.jobs.submit import finish, kill, start_sweep
+from tests.jobs.submit import commits, finish, kill, start_sweep, wait_for
 from tests.samples import sql
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -63,13 +63,15 @@ def tiny_trials(folder):
 
 def kills(folder):
     """SIGKILL at 20 random moments, by turns to the driver's JVM alone and to all its processes."""
-    models = {"svd": {"factors": list(range(8, 68)), "epochs": [100, 200]}, "als": {"factors": [4, 6, 8], "epochs": 3}}
+    models = {"svd": {"factors": list(range(8, 128)), "epochs": [100, 200]}, "als": {"factors": [4, 6, 8], "epochs": 3}}
     config = {"datasets": [{"name": "d", "synthetic": generated(200_000)}], "models": models}
     seconds, moments, counts = sweep(config, folder / "calm"), random.Random(0), []
     query = "SELECT trial_id, split, fold, status, rmse, ndcg_at_10 FROM results ORDER BY 1, 2"
     for attempt in range(20):
         job = start_sweep({"output": "out"} | config, folder)
-        time.sleep(moments.uniform(3, 15))
+        if attempt % 4:  # three in four fall among the fits, and the rest while the job starts
+            wait_for(lambda before=max(1, commits(folder)): commits(folder) > before)
+        time.sleep(moments.uniform(0, 0.8 if attempt % 4 else 12))
         assert job.poll() is None, "the sweep ended before it could be killed"
         job.kill() if attempt % 2 else kill(job)
         finish(job)

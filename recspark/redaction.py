@@ -6,7 +6,7 @@ from typing import Any
 
 _SECRET = r"secret|passw|token|credential|(?:access|account|api|private)[._-]?key|signature|\bsig\b|\bpwd\b"
 _IN_A_URI = re.compile(
-    rf"""(?<=://)[^/\s]*:[^/\s]*(?=@)                      # user:password@
+    rf"""(?<=://)[^/\s:]*:(?!\d+/)[^\s"']*(?=@)            # user:password@, and not host:port/
        | (?:(?<=http://)|(?<=https://))[^/\s]+(?=@)        # token@
        | (?P<key>[?&;](?=[\w.-]{{0,40}}(?:{_SECRET}))[\w.-]+=)[^&;\s"']+""",
     re.IGNORECASE | re.VERBOSE,

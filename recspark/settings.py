@@ -85,14 +85,15 @@ def parse(section: type[S], given: Any, *where: str) -> S:
 
 def _explain(fault: Any, where: tuple[str, ...]) -> str:
     key = ".".join(str(part) for part in (*where, *fault["loc"])) or "config"
+    given = redact(repr(fault["input"]))[:80]
     match fault["type"]:
         case "value_error":
             return f"{key}: {fault['ctx']['error']}"
         case "missing":
             return f"{key}: this key is required"
         case "model_type" | "dict_type":
-            return f"{key}: expected keys and values, got {fault['input']!r:.80}"
-    return f"{key}: {fault['msg']}, got {fault['input']!r:.80}"
+            return f"{key}: expected keys and values, got {given}"
+    return f"{key}: {fault['msg']}, got {given}"
 
 
 def require(module: str, extra: str, key: str) -> None:

@@ -144,6 +144,8 @@ class Location:
 @cache
 def _s3(bucket: str) -> fs.FileSystem:
     """Set up from the variables that delta-rs also reads."""
+    if ":" in bucket or "@" in bucket:
+        raise OSError("an S3 address cannot hold credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
     endpoint, region = os.environ.get("AWS_ENDPOINT_URL"), os.environ.get("AWS_REGION")
     return fs.S3FileSystem(
         endpoint_override=endpoint, region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))

@@ -26,7 +26,7 @@ def _figure(title: str, traces: Iterable[Figure], x: str, y: str, **x_axis: Any)
     data = [trace for trace in traces if any(value is not None for value in trace["y"])]
     layout = {
         "title": {"text": _text(title), "x": 0, "xref": "paper", "font": {"size": 14}},
-        "xaxis": {"title": {"text": _text(x)}, "automargin": True, **x_axis},
+        "xaxis": {"title": {"text": _text(x)}, "automargin": True, "minorloglabels": "complete", **x_axis},
         "yaxis": {"title": {"text": _text(y)}, "automargin": True},
         "margin": {"t": 36, "r": 12, "b": 44, "l": 56},
         "font": {"family": "system-ui, sans-serif"},

@@ -112,10 +112,17 @@ class SearchContest(Contest):
     def start(self) -> list[Fit]:
         rows = sorted(self.results.rows("search_id", [str(self.search_id)]), key=lambda row: row["finished_at"])
         self.earlier_seconds = max((row["search_seconds"] or 0 for row in rows), default=0.0)
-        earlier = list({row["trial_id"]: row["params"] for row in rows}.values())
-        return self._enter(
-            self._rebuild(params) for params in earlier[: int(min(self.search.most_trials, len(earlier)))]
-        )
+        # One of the first settings, such as the defaults, may have come from a grid, without this search's id.
+        first = [replace(self.template, model=model) for model in self.searcher.first]
+        known = {trial_id for trial_id, *_ in self.results.standing([trial.id for trial in first])}
+        models = {trial.id: trial.model for trial in first if trial.id in known}
+        models |= {row["trial_id"]: self._rebuild(row["params"]) for row in rows}
+        return self._enter(list(models.values())[: int(min(self.search.most_trials, len(models)))])
+
+    def best(self) -> Trial | None:
+        """The order of the trials differs between runs, so it must not settle a tie."""
+        self.trials = dict(sorted(self.trials.items(), key=lambda pair: sorted(pair[1].params.items())))
+        return super().best()
 
     def _rebuild(self, params: dict[str, str]) -> Model:
         def value(name: str) -> object:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,10 @@ class Searcher:
         self.grid, self.search, self.seed = grid, search, seed
         self.study, self.rungs = optuna.create_study(), list[list[float]]()
         self.distributions = {name: self._distribution(name) for name in grid.dimensions}
-        self._randoms = self._random_models()
+        draws = self._random_models()
+        self.first = list(filter(None, islice(draws, RANDOM_START)))
+        """The settings that it starts with, whatever the scores."""
+        self._randoms = chain(self.first, draws)
 
     def candidates(self, so_far: int) -> Iterator[Model]:
         """The caller takes the first that is new. A resumed search passes over the random draws that it has made."""

@@ -54,6 +54,7 @@ SAME_RATINGS = {
     "no header, an empty first column": "".join(f",{line}\n" for line in BODY.splitlines()),
     "no header, dates": BODY.replace(str(DAY), "2024-01-31"),
     "recbole": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n" + BODY.replace(",", "\t"),
+    "no header, thousands": BODY.replace(",", ";").replace(str(DAY), "1.706.659.200"),
     "compact dates": CLEAN.replace(str(DAY), "20240131"),
     "json lines": JSON,
     "json lines from windows": b"\xef\xbb\xbf" + JSON.replace("\n", "\r\n\r\n").encode(),
@@ -105,6 +106,10 @@ def test_the_netflix_layout_with_several_films_in_a_file(read):
 def test_a_list_of_columns_gives_their_order(read):
     assert read("B00005N7P0,A2,5,x\n", columns=["item", "user", "rating", None]) == [("A2", "B00005N7P0", 5)]
     assert read("what,who\nsoap,ann\n", columns=["item", "user"], header=True) == [("ann", "soap")]
+
+
+def test_counts_may_have_thousands(read):
+    assert read('user,item,plays\na,b,"13,883"\na,c,2.5\n', counts=True) == [("a", "b", 13_883), ("a", "c", 2.5)]
 
 
 def test_where_compares_numbers_as_numbers_and_ids_as_text(read):

@@ -80,3 +80,7 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def commits(folder):
+    return len(list(folder.glob("out/results/_delta_log/*.json")))

@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import recspark
-from tests.jobs.submit import ROOT, finish, kill, start, start_sweep, wait_for
+from tests.jobs.submit import ROOT, commits, finish, kill, start, start_sweep, wait_for
 from tests.samples import sql, taste_frame
 
 pytestmark = pytest.mark.spark
@@ -24,10 +24,6 @@ ROWS = "SELECT trial_id, split, fold, status, rmse, ndcg_at_10 FROM results ORDE
 def config(tmp_path):
     taste_frame().to_csv(tmp_path / "ratings.csv", index=False)
     return {"output": str(tmp_path / "out"), "datasets": [{"name": "d", "path": str(tmp_path / "ratings.csv")}]}
-
-
-def commits(folder):
-    return len(list(folder.glob("out/results/_delta_log/*.json")))
 
 
 def test_a_driver_that_is_killed_again_and_again_loses_and_doubles_nothing(spark, config, tmp_path):

@@ -78,6 +78,9 @@ def test_credentials_in_a_uri_are_hidden():
     assert redact("https://tok3n@host/a?x=1&sig=abc&X-Amz-Security-Token=d") == (
         "https://***@host/a?x=1&sig=***&X-Amz-Security-Token=***"
     )
+    assert redact("s3://key:se/cret@bucket/a http://host:80/a@b") == "s3://***@bucket/a http://host:80/a@b"
+    with pytest.raises(InputError, match=r"^output: cannot write to s3://\*\*\*@bucket: an S3 address cannot hold"):
+        Tables.open(Location.of("s3://key:se/cret@bucket"))
     assert redact("abfss://container@account/a") == "abfss://container@account/a"
 
 

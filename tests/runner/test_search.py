@@ -38,13 +38,14 @@ def test_nothing_in_test_changes_a_validation_metric_or_a_winner(spark, config, 
 
 def test_a_search_prunes_resumes_and_takes_a_larger_budget(spark, config):
     config |= {"models": {"svd": SVD, "popularity": {}, "bias": {}}}
+    recspark.sweep(config | {"models": {"bias": {}}}, spark)
     first, again, more = (
         recspark.sweep(config | {"search": {"method": "tpe", "trials": trials}}, spark) for trials in (12, 12, 14)
     )
     validation = first.query("split == 'validation'")
     assert validation["model"].value_counts().to_dict() == {"svd": 12, "bias": 12, "popularity": 1}
     assert validation.query("model == 'svd'")["factors"].between(2, 16).all()
-    assert validation.query("model == 'bias'")["reg"].iloc[0] == 5
+    assert 5 in validation.query("model == 'bias'")["reg"].tolist()
     assert validation.query("status == 'pruned'")["rmse"].isna().tolist()[:1] == [True]
     assert set(zip(again["trial_id"], again["sweep_id"], strict=True)) == set(
         zip(first["trial_id"], first["sweep_id"], strict=True)

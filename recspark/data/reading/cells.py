@@ -12,7 +12,10 @@ from recspark.settings import InputError
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 SPREADSHEET_DAYS = "days since 1900"
 _COMPACT_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-_TIME = re.compile(r"\d{9,19}(\.\d+)?|[\d.]+[eE]\+?(0?[89]|1\d)|\d+([-/. ])\w+\3\d+.*|[A-Z][a-z]+ \d+, \d{4}.*")
+_GROUPED_TIME = r"\d{1,3}(?:[,. \u00a0\u202f]\d{3}){2,}"
+_TIME = re.compile(
+    _GROUPED_TIME + r"|\d{9,19}(\.\d+)?|[\d.]+[eE]\+?(0?[89]|1\d)|\d+([-/. ])\w+\3\d+.*|[A-Z][a-z]+ \d+, \d{4}.*"
+)
 _SPREADSHEET_DAY = r"[3-5]\d{4}(\.\d+)?"  # 1982 to 2064
 _DAYS = ("y/M/d", "d.M.y", "d MMM y", "d MMMM y", "d-MMM-y", "MMM d, y", "MMMM d, y")
 _CLOCK = "[ H:mm[:ss]]"
@@ -42,6 +45,19 @@ def as_rating(cell: Column, kind: T.DataType) -> Column:
     return F.when(F.abs(number) < float("inf"), number)
 
 
+def without_thousands(cell: Column, kind: T.DataType, grouped: str) -> Column:
+    """As a spreadsheet may show a large number. The pattern `grouped` says which cells can be nothing else."""
+    if not isinstance(kind, T.StringType):
+        return cell
+    return F.when(cell.try_cast("double").isNull() & cell.rlike(grouped), F.regexp_replace(cell, r"\D", "")).otherwise(
+        cell
+    )
+
+
+def as_count(cell: Column, kind: T.DataType) -> Column:
+    return as_rating(without_thousands(cell, kind, r"^[1-9]\d{0,2}([,\h]\d{3})+$"), kind)
+
+
 def as_seconds(cell: Column, kind: T.DataType, date_format: str | None) -> Column:
     """Unix seconds, from a date or from a count of seconds, milli-, micro- or nanoseconds."""
     if not isinstance(kind, T.NumericType | T.StringType):
@@ -51,6 +67,8 @@ def as_seconds(cell: Column, kind: T.DataType, date_format: str | None) -> Colum
     if date_format:
         return _parse(cell.cast("string"), [date_format]).cast("double")
     number = cell.try_cast("double")
+    if isinstance(kind, T.StringType):
+        number = F.coalesce(number, without_thousands(cell, kind, f"^{_GROUPED_TIME}$").try_cast("double"))
     size = F.abs(number)
     seconds = F.when(size < 1e11, number)
     for limit, unit in ((1e14, 1e3), (1e17, 1e6), (1e20, 1e9)):

@@ -129,7 +129,7 @@ def _where(table: Table, condition: str, roles: dict[str, int]) -> DataFrame:
 def _value(role: str, cell: Column, kind: T.DataType, date_format: str | None) -> Column:
     if role == "timestamp":
         return cells.as_seconds(cell, kind, date_format)
-    return cells.as_rating(cell, kind) if role in ("rating", "count") else cells.as_id(cell, kind)
+    return {"rating": cells.as_rating, "count": cells.as_count}.get(role, cells.as_id)(cell, kind)
 
 
 def _checks(raw: dict[str, tuple[Column, T.DataType]], dataset: Dataset, zeros_are_unrated: bool) -> dict[str, Column]:
