@@ -6,12 +6,13 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 import recspark
 from recspark import commands
 from recspark.redaction import redact
 
-DEFAULT_CONFIG = "conf/quickstart.yaml"
+QUICKSTART = str(Path(__file__).with_name("quickstart.yaml"))
 
 
 class _Redacting(logging.Formatter):
@@ -68,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sweep = command("sweep", "train and compare models", True, "models.svd.factors=[32,64] or datasets.0.path=a.csv")
     source, mode = sweep.add_mutually_exclusive_group(), sweep.add_mutually_exclusive_group()
-    source.add_argument("--config", default=DEFAULT_CONFIG, metavar="FILE", help="default: %(default)s")
+    source.add_argument("--config", default=QUICKSTART, metavar="FILE", help="default: the quickstart")
     source.add_argument("--data", metavar="PATH", help="in place of a config: tune a set of models on these ratings")
     mode.add_argument("--dry-run", action="store_true", help="run the checks and print the plan")
     mode.add_argument("--eval-only", "--eval_only", action="store_true", help="score the saved winners again")

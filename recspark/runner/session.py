@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
 import pyspark
 from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
@@ -36,7 +37,8 @@ DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
-DELTA_PACKAGE = "io.delta:delta-spark_{}.{}_2.13:4.1.0".format(*pyspark.__version__.split("."))
+SPARK_IS_SET_UP = {"SPARK_HOME", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS", "PYSPARK_GATEWAY_PORT", "MASTER"}
+"""Without any of these variables, Spark is the one from pip, and runs on this machine."""
 
 
 def get_session(name: str, inputs: Iterable[str] = ()) -> SparkSession:
@@ -46,10 +48,7 @@ def get_session(name: str, inputs: Iterable[str] = ()) -> SparkSession:
     """
     if SparkContext._active_spark_context:
         return SparkSession.builder.getOrCreate()
-    launch = SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false")
-    with blaming("input"):
-        reads_delta = any(is_delta(Location.of(path)) for path in inputs)
-    SparkContext._ensure_initialized(conf=launch.set("spark.jars.packages", DELTA_PACKAGE) if reads_delta else launch)
+    SparkContext._ensure_initialized(conf=_launch_settings(inputs))
     conf = SparkConf()
     defaults = DEFAULTS.copy()
     if conf.get("spark.master", "local").startswith("local"):
@@ -67,6 +66,21 @@ def get_session(name: str, inputs: Iterable[str] = ()) -> SparkSession:
         # PySpark's own handler calls the JVM, which a terminal's Ctrl-C may already have ended.
         signal.signal(signal.SIGINT, on_interrupt)
     return spark
+
+
+def _launch_settings(inputs: Iterable[str]) -> SparkConf:
+    """They count only if the JVM starts here, and not under spark-submit."""
+    launch = SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false")
+    with blaming("input"):
+        reads_delta = any(is_delta(Location.of(path)) for path in inputs)
+    if reads_delta and pyspark.__version__.startswith(("4.0.", "4.1.")):
+        launch.set("spark.jars.packages", f"io.delta:delta-spark_{pyspark.__version__[:3]}_2.13:4.1.0")
+    if not os.environ.keys() & SPARK_IS_SET_UP:
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        logs = Path(__file__).with_name("log4j2.properties").as_uri()
+        launch.set("spark.driver.extraJavaOptions", f"-Dlog4j.configurationFile={logs}")
+        launch.set("spark.driver.memory", f"{min(4, max(1, psutil.virtual_memory().total // 2**32))}g")
+    return launch
 
 
 def sent_file(name: str) -> Path | None:

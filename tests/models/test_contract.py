@@ -133,7 +133,7 @@ def test_the_state_is_plain_arrays(trained):
     assert scores(model, arrays, split, "rmse", "ndcg@5") == scores(model, state, split, "rmse", "ndcg@5")
 
 
-def test_saving_and_loading_changes_no_metric(trained, tmp_path):
+def test_saving_and_loading_changes_no_metric_and_no_list(trained, tmp_path):
     label, model, state, split = trained
     about = {"model": VARIANTS.get(label, [label])[0], "params": model.model_dump(mode="json"), "exclude_seen": True}
     ids = {"user": as_ids(range(split.train.n_users)), "item": as_ids(range(split.train.n_items))}
@@ -141,6 +141,9 @@ def test_saving_and_loading_changes_no_metric(trained, tmp_path):
     loaded, metrics = recspark.load_model(tmp_path), ("rmse", "ndcg@5")
     again = scores(loaded.model, loaded.state, replace(split, train=loaded.train), *metrics)
     assert again == scores(model, state, split, *metrics)
+    exported = loaded.recommend(range(split.train.n_users), 5)["item"].astype(int)
+    evaluated = Recommender(model.scorer(state, split.train), split.train, False).top(np.arange(split.train.n_users), 5)
+    assert exported.tolist() == evaluated[evaluated >= 0].tolist()
     assert list(loaded.recommend([3, "stranger"], 2)["is_fallback"]) == [False, False, True, True]
 
 

@@ -75,8 +75,14 @@ def test_a_file_alone_is_enough(spark, tmp_path, capsys):
     settings = [f"--set=output={tmp_path}", "--set=search.trials=1"]
     assert main(["sweep", "--data", str(tmp_path / "stars.csv"), *settings]) == 0
     assert "The best rating predictor is" in capsys.readouterr().out
+    assert main(["sweep", "--config", str(tmp_path / "config.yaml"), "--eval_only"]) == 0
+    assert "Saved models on" in capsys.readouterr().out
     written = load_config(tmp_path / "config.yaml")
     assert (written.split.method, str(written.lead_by), written.search.trials) == ("time", "ndcg@10", 1)
-    assert set(recspark.sweep(tmp_path / "config.yaml", spark)["sweep_id"]) == {
-        sql(tmp_path, "SELECT * FROM results")["sweep_id"][0]
-    }
+    first = sql(tmp_path, "SELECT sweep_id FROM sweeps ORDER BY finished_at")["sweep_id"][0]
+    assert set(recspark.sweep(tmp_path / "config.yaml", spark)["sweep_id"]) == {first}
+
+
+def test_a_leader_that_does_not_beat_popularity_is_named(spark, config):
+    recspark.sweep(config | {"metrics": ["ndcg@5"], "models": {"bias": {}, "popularity": {}}}, spark)
+    assert "does not beat popularity" in sql(config["output"], "SELECT notes FROM sweeps")["notes"][0][-1]

@@ -10,7 +10,10 @@ from recspark.data.reading.table import Table
 from recspark.settings import InputError
 from recspark.storage import Location
 
-NEEDS_DELTA = "needs delta-spark; add --properties-file conf/spark/local.conf to spark-submit"
+NEEDS_DELTA = (
+    "needs delta-spark; give spark-submit the one for your Spark, "
+    "as in --packages io.delta:delta-spark_4.1_2.13:4.1.0 or --properties-file conf/spark/local.conf"
+)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ from recspark.data.synthetic import generate
 from recspark.settings import InputError
 from recspark.storage import Location
 
+_MAY_BE_DATES = T.StringType | T.IntegralType
+
 
 @dataclass(frozen=True)
 class Source:
@@ -108,9 +110,6 @@ def _interpret(table: Table, dataset: Dataset) -> tuple[DataFrame, str]:
         rows = rows.withColumn("rating", F.nullif("rating", F.lit(0.0).cast("float")))
         how.append("0 = not rated")
     return rows, f"{table.how}; {', '.join(how)}"
-
-
-_MAY_BE_DATES = T.StringType | T.IntegralType
 
 
 def _where(table: Table, condition: str, roles: dict[str, int]) -> DataFrame:
