@@ -18,7 +18,7 @@ from recspark.data.synthetic import generate
 from recspark.runner.session import get_session
 from recspark.storage import Location
 from tests.jobs.standalone import standalone
-from tests.jobs.submit import commits, finish, kill, start_sweep, wait_for
+from tests.jobs.submit import finish, kill, start_sweep, wait_for_a_commit
 from tests.samples import sql
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -70,7 +70,7 @@ def kills(folder):
     for attempt in range(20):
         job = start_sweep({"output": "out"} | config, folder)
         if attempt % 4:  # three in four fall among the fits, and the rest while the job starts
-            wait_for(lambda before=max(1, commits(folder)): commits(folder) > before)
+            wait_for_a_commit(job, folder)
         time.sleep(moments.uniform(0, 0.8 if attempt % 4 else 12))
         assert job.poll() is None, "the sweep ended before it could be killed"
         job.kill() if attempt % 2 else kill(job)

@@ -82,5 +82,11 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def commits(folder):
-    return len(list(folder.glob("out/results/_delta_log/*.json")))
+def wait_for_a_commit(job, folder):
+    """Until a job that has just started adds rows to the results in `folder`/out."""
+
+    def commits():
+        return len(list(folder.glob("out/results/_delta_log/*.json")))
+
+    before = max(1, commits())
+    wait_for(lambda: commits() > before or job.poll() is not None)

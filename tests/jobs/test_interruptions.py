@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import recspark
-from tests.jobs.submit import ROOT, commits, finish, kill, start, start_sweep, wait_for
+from tests.jobs.submit import ROOT, finish, kill, start, start_sweep, wait_for, wait_for_a_commit
 from tests.samples import sql, taste_frame
 
 pytestmark = pytest.mark.spark
@@ -30,8 +30,8 @@ def test_a_driver_that_is_killed_again_and_again_loses_and_doubles_nothing(spark
     config["models"] = {"svd": {"factors": [2, 3, 4, 5, 6, 7], "epochs": [5, 10]}, "als": {"factors": 2, "epochs": 2}}
     moments = random.Random(0)
     for _ in range(2):
-        job, before = start_sweep(config, tmp_path), max(1, commits(tmp_path))
-        wait_for(lambda: commits(tmp_path) > before or job.poll() is not None)  # noqa: B023
+        job = start_sweep(config, tmp_path)
+        wait_for_a_commit(job, tmp_path)
         time.sleep(moments.random() * 0.3)
         kill(job)
         assert finish(job).returncode == -signal.SIGKILL
@@ -56,7 +56,7 @@ def test_stopping_keeps_what_has_finished_and_leaves_no_process(config, tmp_path
     YAML().dump(config | {"models": {"slow": slow}}, tmp_path / "config.yaml")
     job = start(*command, "--config=config.yaml", cwd=tmp_path, env={"SPARK_LOCAL_IP": None})
     try:
-        wait_for(lambda: commits(tmp_path) > 1 or job.poll() is not None)
+        wait_for_a_commit(job, tmp_path)
         family = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
         sockets = [each.laddr.ip for member in family for each in member.net_connections() if each.status == "LISTEN"]
         stop(job)
