@@ -39,7 +39,9 @@ def failure(error: BaseException) -> Outcome:
 def check_alive(context: SparkContext) -> None:
     """Once Spark has gone, nothing that fails is a trial's fault."""
     try:
-        is_alive = not context._jsc.sc().isStopped()
+        # A JVM that is shutting down ends the workers before it marks the context as stopped.
+        jvm: Any = context._jvm
+        is_alive = not (context._jsc.sc().isStopped() or jvm.org.apache.spark.util.ShutdownHookManager.inShutdown())
     except Exception:
         is_alive = False
     if not is_alive:

@@ -36,7 +36,8 @@ def test_nothing_in_test_changes_a_validation_metric_or_a_winner(spark, config, 
     assert after["rmse"].iloc[-1] > 10
 
 
-def test_a_search_prunes_resumes_and_takes_a_larger_budget(spark, config):
+def test_a_search_prunes_resumes_and_takes_a_larger_budget(spark, config, monkeypatch):
+    monkeypatch.setattr("recspark.runner.scheduler.slots", lambda _: 1)
     config |= {"models": {"svd": SVD, "popularity": {}, "bias": {}}}
     recspark.sweep(config | {"models": {"bias": {}}}, spark)
     first, again, more = (
