@@ -54,7 +54,7 @@ def time_models(spark, dataset, folder):
         except InputError as error:
             print(error)
             del models[str(error).removeprefix("models.").partition(":")[0]]
-    with pd.option_context("display.precision", 2, "display.width", 200):
+    with pd.option_context("display.float_format", "{:.2f}".format, "display.width", 200):
         print(results.pivot(index="model", columns="split", values=["fit_seconds", "eval_seconds"]))
         print(*results.dropna(subset="error")[["model", "error"]].to_numpy(), sep="\n", flush=True)
 
