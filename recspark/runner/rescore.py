@@ -113,6 +113,10 @@ def _test_data(run: Run, dataset: Dataset, board: Board, test: str | None) -> Pr
     if test:
         others = ("train", "validation", "test", "table", "download", "synthetic", "dataframe", "version", "k_core")
         dataset = dataset.model_copy(update={**dict.fromkeys(others), "path": test})
+        if (events := dataset.events) and events.relevant:
+            # Every row of the file is held out, so the types that are not hits are left out.
+            weights = {name: weight * (name in events.relevant) for name, weight in events.weights.items()}
+            dataset = dataset.model_copy(update={"events": events.model_copy(update={"weights": weights})})
     data = run.prepare(dataset, None if test else split)
     if (data.scale is None) != (board.sweep["rating_min"] is None):
         raise InputError(f"{dataset.name}: of the test data and the saved models' data, only one has ratings")

@@ -68,6 +68,15 @@ def test_with_many_cold_rows_the_warm_users_are_shown_too(sweep, tmp_path):
     assert "50% of the test rows are cold" in sql(tmp_path, "SELECT notes FROM sweeps")["notes"][0][0]
 
 
+def test_in_a_new_test_file_only_the_relevant_events_are_hits(spark, sweep, tmp_path):
+    """Everyone is offered milk and tea, so Ann's purchase is found and her click on oil must not count."""
+    sweep({"popularity": {}}, exclude_seen=False)
+    (tmp_path / "new.csv").write_text("user,item,type\nann,tea,buy\nann,oil,click\nbob,oil,click\n")
+    datasets = [{"name": "d", "path": "unused", "events": EVENTS}]
+    config = {"output": tmp_path, "datasets": datasets, "metrics": ["recall@2"], "models": {"popularity": {}}}
+    assert recspark.sweep(config, spark, eval_only=True, test=str(tmp_path / "new.csv"))["recall_at_2"].item() == 1
+
+
 def test_a_sample_of_users_leaves_the_catalogue_whole(sweep):
     test = sweep({"popularity": {}}, exclude_seen=False, split={"test": "1d", "sample_users": 1})
     assert test["recall_at_2"].item() in (0.5, 1)
