@@ -26,12 +26,12 @@ MAX_EASE_ITEMS = 12_000
 MIN_DISTINCT_TIMES = 20
 
 
-def config_for(path: str, overrides: Sequence[str], spark: SparkSession | None = None) -> Config:
+def config_for(path: str, overrides: Sequence[str]) -> Config:
     """It is also written to `config.yaml` under the output."""
     name = Location.of(path).name.partition(".")[0].strip("*?[] ") or "ratings"
     given = {"name": name, "output": f"runs/{name}", "datasets": [{"name": name, "path": path}]}
     dataset = parse(Dataset, override(given, overrides)["datasets"][0], "datasets", "0")
-    settings = override(given | _choices(spark or get_session(name, [path]), dataset), overrides)
+    settings = override(given | _choices(get_session(name, [path]), dataset), overrides)
     config, text = load_config(settings), io.StringIO()
     Tables.open(config.location)
     YAML().dump(redact_values(settings), text)

@@ -5,13 +5,14 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from threadpoolctl import ThreadpoolController
 
 from recspark.evaluation.evaluator import Tally, evaluate
 from recspark.evaluation.evidence import Split
+from recspark.evaluation.metrics import Metric
 from recspark.models.base import Checkpoint, IterativeModel, Resources, State, TaskModel
 from recspark.runner.faults import Outcome, Timeout, alarm, failure
 from recspark.runner.plan import Fit, Trial
@@ -73,7 +74,7 @@ def _train(fit: Fit, split: Split, resources: Resources, outcomes: dict[str, Out
         seconds += time.perf_counter() - resumed
 
         is_hopeless = False
-        if epoch in rung_epochs and (value := _value(lead, best, split)) is not None:
+        if epoch in rung_epochs and (value := _value(lead, lead.select_by, best, split)) is not None:
             is_hopeless = lead.select_by.badness(value) > fit.bars[len(rungs)]
             rungs.append(value)
         ends_all = is_hopeless or epoch - best_epoch == lead.patience
@@ -98,8 +99,8 @@ def _score(trial: Trial, checkpoint: Checkpoint, split: Split, is_test: bool) ->
     return outcome | {"train_loss": checkpoint.loss, "eval_seconds": time.perf_counter() - started}
 
 
-def _value(trial: Trial, checkpoint: Checkpoint, split: Split) -> float | None:
-    return evaluate(trial.model, checkpoint.state, split, [trial.select_by]).columns().get(trial.select_by.column)
+def _value(trial: Trial, metric: Metric, checkpoint: Checkpoint, split: Split) -> float | None:
+    return evaluate(trial.model, checkpoint.state, split, [metric]).columns().get(metric.column)
 
 
 @dataclass
@@ -113,7 +114,7 @@ class EarlyStopper:
 
     def best_so_far(self, epoch: int, checkpoint: Checkpoint) -> tuple[int, Checkpoint]:
         metric = next(m for m in (self.trial.select_by, *self.trial.metrics) if m.applies_to(self.trial.model))
-        value = _value(replace(self.trial, select_by=metric), checkpoint, self.split)
+        value = _value(self.trial, metric, checkpoint, self.split)
         badness = math.inf if value is None else metric.badness(value)
         if self.best is None or badness < self.badness:
             self.badness, self.best = badness, (epoch, copy.deepcopy(checkpoint))

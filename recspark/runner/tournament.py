@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from recspark.cluster.base import ClusterModel
 from recspark.data.prepared import Prepared
-from recspark.redaction import redact
+from recspark.redaction import redact, redact_values
 from recspark.results.tables import Results, Row
 from recspark.runner.config import Config
 from recspark.runner.contest import Contest, SearchContest
@@ -27,7 +27,7 @@ MAX_ERROR_LENGTH = 2000
 def result_row(sweep_id: str, key: Row, outcome: Outcome) -> Row:
     """`key` says which trial, split and fold it is."""
     row: Row = key | outcome | {"sweep_id": sweep_id, "finished_at": datetime.now(UTC)}
-    row["params"] = {name: redact(value) for name, value in row["params"].items()}
+    row["params"] = redact_values(row["params"])
     return row | {"error": redact(row["error"])[:MAX_ERROR_LENGTH] if "error" in row else None}
 
 
