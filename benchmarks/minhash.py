@@ -13,7 +13,7 @@ from pyspark.sql import Row, Window
 from pyspark.sql import functions as F
 
 from benchmarks.harness import Result, benchmark, ml_1m_files, timed
-from recspark.cluster.base import Training, load_state
+from recspark.cluster.base import SharedSteps, Training, load_state
 from recspark.cluster.minhash import MinHashKNN
 from recspark.data.config import Dataset, SplitConfig
 from recspark.data.prepare import prepare
@@ -39,7 +39,8 @@ def minhash_search():
         def recall(found):
             return f"recall {np.mean([np.isin(a, b).mean() for a, b in zip(exact, found, strict=True)]):.3f}"
 
-        seconds, tables = timed(lambda: MinHashKNN().fit(Training(spark, data, "test", size, 0, folder / "fit")), 1)
+        training = Training(spark, data, "test", size, 0, folder / "fit", SharedSteps(folder))
+        seconds, tables = timed(lambda: MinHashKNN().fit(training), 1)
         ours = Result(seconds, recall(load_state(tables)["neighbours"]))
     return "approxSimilarityJoin, 20 tables", ours, _join(spark, train, recall, PATIENCE * seconds)
 

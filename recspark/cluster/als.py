@@ -46,4 +46,5 @@ class ALS(ALSModel, ClusterModel):
                 left = values - biases.predict(users, items) if biases else values
                 yield pa.record_batch([users, items, left / train.star], schema=batch.schema)
 
-        return training.read(training.save(rows.mapInArrow(in_stars, rows.schema)), rows.schema)
+        table = training.save_shared(f"als targets, biases={self.biases}", rows.mapInArrow(in_stars, rows.schema))
+        return training.read(table, rows.schema)

@@ -1,5 +1,6 @@
 """What a cluster model supplies, and how its state reaches the tasks that score it."""
 
+import threading
 import uuid
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -15,9 +16,31 @@ from recspark.data.prepared import Prepared, Stage
 from recspark.data.summary import StageSummary
 from recspark.models.base import Model, State
 from recspark.models.ratings import Array
+from recspark.settings import digest
 from recspark.storage import Location
 
 RATINGS_A_PART = 3_000_000
+
+
+class SharedSteps:
+    """Tables that several fits need. The first to ask for one computes it, while the others wait."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = folder
+        self._turns: dict[str, threading.Lock] = {}
+        self._tables: dict[str, Location] = {}
+
+    def save(self, key: str, frame: DataFrame) -> Location:
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._tables:
+                self._tables[key] = _save(frame, self.folder)
+            return self._tables[key]
+
+
+def _save(frame: DataFrame, folder: Location) -> Location:
+    table = folder / uuid.uuid4().hex
+    frame.write.parquet(table.for_spark, compression="none")
+    return table
 
 
 @dataclass(frozen=True)
@@ -30,6 +53,7 @@ class Training:
     size: StageSummary
     seed: int
     scratch: Location
+    shared: SharedSteps
 
     @property
     def rows(self) -> DataFrame:
@@ -43,9 +67,11 @@ class Training:
 
     def save(self, frame: DataFrame) -> Location:
         """Compute a step once. Unlike a cache, the table outlives an executor, and every task can load it."""
-        table = self.scratch / uuid.uuid4().hex
-        frame.write.parquet(table.for_spark, compression="none")
-        return table
+        return _save(frame, self.scratch)
+
+    def save_shared(self, name: str, frame: DataFrame) -> Location:
+        """`save`, once for all the run's fits on these rows. `name` must state all else that the step depends on."""
+        return self.shared.save(digest(self.prepared.pairs_folder, self.stage, name), frame)
 
     def read(self, table: Location, schema: StructType | str) -> DataFrame:
         return self.spark.read.schema(schema).parquet(table.for_spark_reader)

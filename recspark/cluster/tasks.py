@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 
 T = TypeVar("T")
 FULL_COLLECTIONS_APART = 1000
-"""At Python's default of 10, they take a third of the time to import torch. Spark runs one after each task."""
+"""At Python's default of 10, they take up to half of the time to import torch. Spark runs one after each task."""
 
 
 def run_tasks(

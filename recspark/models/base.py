@@ -149,8 +149,12 @@ class TaskModel(Model):
 
     def memory(self, n_users: int, n_items: int, n_ratings: int) -> float:
         """Rough bytes that a fit needs: copies of the ratings, and a row for each user and item."""
+        return 30 * n_ratings + 8 * self.table_weights(n_users, n_items)
+
+    def table_weights(self, n_users: int, n_items: int) -> int:
+        """Roughly how many numbers it keeps for the users and the items."""
         widths = (getattr(self, name, 0) for name in ("factors", "neighbours", "clusters"))
-        return 30 * n_ratings + 8 * (n_users + n_items) * sum(w for w in widths if isinstance(w, int))
+        return (n_users + n_items) * sum(width for width in widths if isinstance(width, int))
 
     def load_code(self) -> None:
         """Import what training needs, so that a worker's first fit is not charged for it."""

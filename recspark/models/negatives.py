@@ -17,17 +17,15 @@ class Negatives:
     def __init__(self, train: Ratings) -> None:
         self.seen = seen = train.history
         cells, wanted = seen.n_users * seen.n_items, len(seen) * BITS_A_PAIR
-        self.stride = seen.n_items if cells <= 4 * wanted else SCATTER
-        self.bits = np.zeros(1 << ((wanted if self.stride == SCATTER else cells) // 8).bit_length(), np.uint8)
+        self.stride, size = (seen.n_items, cells) if cells <= 4 * wanted else (SCATTER, wanted)
+        self.bits = np.zeros(1 << (size // 8).bit_length(), np.uint8)
         _mark(seen.users, seen.items, self.stride, self.bits)
 
     def draw(self, users: Array, random: np.random.Generator) -> Array:
         """An item for each of `users`, uniformly. A user with next to every item may get `NO_NEGATIVE`."""
         seen = self.seen
-        items = random.integers(seen.n_items, size=len(users), dtype=np.int32)
         state = np.uint64(random.integers(2**63))
-        _redraw(users, items, seen.starts, seen.items, seen.n_items, self.stride, self.bits, state)
-        return items
+        return _draw(users, seen.starts, seen.items, seen.n_items, self.stride, self.bits, state)
 
 
 @njit(inline="always")
@@ -49,26 +47,33 @@ def _mark(users: Array, items: Array, stride: int, bits: Array) -> None:
         bits[bit >> 3] |= 1 << (bit & 7)
 
 
+@njit(inline="always")
+def _next_item(state: np.uint64, n_items: int) -> tuple[np.uint64, Number]:
+    """Knuth's 64-bit generator."""
+    state = state * np.uint64(6364136223846793005) + np.uint64(1)
+    return state, np.int32((state >> np.uint64(32)) * np.uint64(n_items) >> np.uint64(32))
+
+
 @njit(cache=True)
-def _redraw(
-    users: Array, items: Array, starts: Array, seen: Array, n_items: int, stride: int, bits: Array, state: np.uint64
-) -> None:
-    suspects, count = np.empty(len(users), np.uint32), 0
+def _draw(users: Array, starts: Array, seen: Array, n_items: int, stride: int, bits: Array, state: np.uint64) -> Array:
+    has_every_cell = stride == n_items
+    items, suspects, count = np.empty(len(users), np.int32), np.empty(len(users), np.uint32), 0
     for n in range(len(users)):  # free of branches, which would be guessed wrong too often
-        suspects[np.uint64(count)] = n
-        count += _is_marked(users[n], items[n], stride, bits)
+        state, item = _next_item(state, n_items)
+        items[n], suspects[np.uint64(count)] = item, n
+        count += _is_marked(users[n], item, stride, bits)
     for n in suspects[:count]:
         user, item = users[n], items[n]
         for _ in range(ATTEMPTS):
             if not _is_marked(user, item, stride, bits):
                 break
-            if stride == SCATTER and not _contains(seen, starts[user], starts[user + 1], item):
+            if not has_every_cell and not _contains(seen, starts[user], starts[user + 1], item):
                 break
-            state = state * np.uint64(6364136223846793005) + np.uint64(1)  # Knuth's 64-bit generator
-            item = np.int32((state >> np.uint64(32)) * np.uint64(n_items) >> np.uint64(32))
+            state, item = _next_item(state, n_items)
         else:
             item = NO_NEGATIVE
         items[n] = item
+    return items
 
 
 @njit(inline="always")

@@ -9,7 +9,7 @@ from functools import partial
 from pyspark.sql import SparkSession
 
 import recspark
-from recspark.cluster.base import ClusterModel, Training, load_state
+from recspark.cluster.base import ClusterModel, SharedSteps, Training, load_state
 from recspark.cluster.tasks import run_tasks
 from recspark.data.prepared import Prepared
 from recspark.data.summary import Summary
@@ -51,6 +51,7 @@ class Executor:
 
     def __post_init__(self) -> None:
         self.placement = Placement(self.spark)
+        self.shared = SharedSteps(self.scratch)
 
     def run(self, fits: list[Fit]) -> list[Outcomes]:
         """Several fits are task fits, which share one task. A fault that ends a task is traced to its trial."""
@@ -91,7 +92,7 @@ class Executor:
             for fit, keep in zip(fits, keepers, strict=True):
                 results.append(run_fit(fit, fit.data.load(fit.stage), resources(), timeout, keep))
                 for outcome in results[-1].values():
-                    outcome["shares"] = set_aside(scratch, outcome.get("shares", {}))
+                    outcome["share_files"] = set_aside(scratch, outcome.pop("shares", {}))
             return results
 
         return run_tasks(self.spark, work, profile=self.placement.profile(fits[0].model))[0]
@@ -102,7 +103,7 @@ class Executor:
         size = self.summaries[data.name].stages[stage, fit.fold]
         try:
             started = time.perf_counter()
-            training = Training(self.spark, data, stage, size, fit.lead.seed, folder)
+            training = Training(self.spark, data, stage, size, fit.lead.seed, folder, self.shared)
             tables = fit.model.fit(training)
             costs = {"fit_seconds": time.perf_counter() - started, "device": "cpu"}
             models, keep = [trial.model for trial in fit.trials], self._keeper(fit)

@@ -53,11 +53,10 @@ class Scheduler:
     def _start_some(self, pool: ThreadPoolExecutor) -> bool:
         """Returns whether anything runs."""
         free = slots(self.executor.spark)
-        # One job more than there are slots waits inside Spark, so that a slot never waits for the driver.
         at_once = free + 1
         self._queue(self.work.due())
         for on_gpu, waiting in self.queues.items():
-            while sum(self._needs_gpu(fits[0]) == on_gpu for fits in self.running.values()) < at_once:
+            while self._has_room(on_gpu, free):
                 while not (waiting or on_gpu) and len(self.queues[True]) < at_once and (new := self.work.propose(free)):
                     self._queue(new)
                 self._queue(self.work.due())
@@ -66,6 +65,14 @@ class Scheduler:
                 fits = self._batch(waiting, min(MAX_BATCH, len(waiting) // at_once))
                 self.running[pool.submit(self.executor.run, fits)] = fits
         return bool(self.running)
+
+    def _has_room(self, on_gpu: bool, free: int) -> bool:
+        """One job more than there are slots waits inside Spark, so that a slot never waits for the driver.
+
+        Beside a cluster fit none does: it would take that fit's slot between each two of its stages.
+        """
+        models = [fits[0].model for fits in self.running.values() if self._needs_gpu(fits[0]) == on_gpu]
+        return len(models) < free + (not any(isinstance(model, ClusterModel) for model in models))
 
     def _queue(self, fits: list[Fit]) -> None:
         for fit in fits:

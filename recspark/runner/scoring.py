@@ -47,7 +47,7 @@ def score_across(
     for shares in zip(*run_tasks(spark, score_share, parts), strict=True):
         tallies, files, seconds = zip(*shares, strict=True)
         columns = reduce(Tally.merge, tallies).columns()
-        outcomes.append({"status": "ok", **columns, "shares": [*chain(*files)], "eval_seconds": max(seconds)})
+        outcomes.append({"status": "ok", **columns, "share_files": [*chain(*files)], "eval_seconds": max(seconds)})
     return outcomes
 
 
@@ -55,7 +55,7 @@ def add_intervals(
     outcome: Outcome, output: Location, trial_id: str, metrics: Sequence[Metric], users: Callable[[], pa.Array]
 ) -> None:
     """The users' shares leave the outcome for a file of their own."""
-    if parts := outcome.pop("shares", None):
+    if parts := outcome.pop("share_files", None):
         join_parts(output, trial_id, users(), parts)
         for metric in metrics:
             if (shares := shares_of(output, trial_id, metric)) is not None and (ends := interval(metric, shares)):

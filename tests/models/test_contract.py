@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import recspark
-from recspark.cluster.base import ClusterModel, Training, load_state
+from recspark.cluster.base import ClusterModel, SharedSteps, Training, load_state
 from recspark.data.summary import StageSummary
 from recspark.evaluation.evidence import Split
 from recspark.evaluation.recommender import Recommender
@@ -77,7 +77,7 @@ def trained(request, tmp_path_factory):
     data = request.getfixturevalue("prepared")(dataframe=taste_frame())
     folder = Location.of(str(tmp_path_factory.mktemp("state")))
     size = StageSummary.of(data, "test")
-    tables = model.fit(Training(request.getfixturevalue("spark"), data, "test", size, 0, folder))
+    tables = model.fit(Training(request.getfixturevalue("spark"), data, "test", size, 0, folder, SharedSteps(folder)))
     return label, model, load_state(tables), data.load("test")
 
 

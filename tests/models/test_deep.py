@@ -60,7 +60,8 @@ def test_the_two_losses_are_alike_before_a_model_can_overfit(model):
 @pytest.mark.parametrize(
     "model", [Embedding(biases=True), MLP(), NCF(), Autoencoder(layers=(8,)), RBM(factors=8)], ids=str
 )
-def test_ranking_every_item_agrees_with_predicting_each(model):
+def test_ranking_every_item_agrees_with_predicting_each(model, monkeypatch):
+    monkeypatch.setattr("recspark.models.deep.pair_modules.ITEMS_AT_ONCE", SMALL.n_items // 2 - 1)
     scorer = model.scorer(fitted(model, SMALL), SMALL)
     every = scorer.score(np.arange(SMALL.n_users, dtype=np.int32))
     each = scorer.predict(SMALL.users, SMALL.items, SMALL.times)

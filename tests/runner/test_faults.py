@@ -69,6 +69,14 @@ def test_what_tasks_return_does_not_grow_with_the_users(spark, config, monkeypat
         assert row.rmse_low < row.rmse < row.rmse_high
 
 
+def test_results_that_the_jvm_cut_short_are_an_error(spark, monkeypatch):
+    frame = type(spark.range(1))
+    collect = frame.collect
+    monkeypatch.setattr(frame, "collect", lambda rows: collect(rows)[:-1])
+    with pytest.raises(MemoryError, match="--driver-memory"):
+        run_tasks(spark, abs, 2)
+
+
 def test_a_model_that_outgrows_a_task_is_refused_with_the_estimate(spark, config, monkeypatch):
     monkeypatch.setattr("recspark.runner.sweep.check_executors", lambda *given: checks.check_executors(*given) and 5e6)
     with pytest.raises(InputError, match=r"needs about 0\.011 GB, and a task has 0\.005 GB.*als and minhash_knn"):

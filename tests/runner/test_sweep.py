@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import recspark
+from recspark.cluster import base
 from recspark.results.sql import query_output
 from recspark.settings import InputError
 from recspark.storage import Location
@@ -132,6 +133,26 @@ def test_an_output_that_cannot_be_written_is_known_first(config, tmp_path, name)
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=r"output: .*cannot write"):
         recspark.sweep(config | {"output": tmp_path / name}, spark="never used")
+
+
+def test_als_fits_share_their_targets_only_where_they_are_the_same(spark, config, tmp_path, monkeypatch):
+    def scores(name, **grid):
+        models = {"als": {"factors": 2, "epochs": 1, "blocks": 1, **grid}}
+        results = recspark.sweep(config | {"output": tmp_path / name, "models": models}, spark)
+        return results.query("split == 'validation'").set_index("trial_id")["rmse"]
+
+    save, plans = base._save, []
+
+    def watched(frame, folder):
+        plans.append(frame.columns)
+        return save(frame, folder)
+
+    monkeypatch.setattr(base, "_save", watched)
+    together = scores("together", biases=[True, False], reg=[0.1, 0.2])
+    assert plans.count(["user", "item", "value"]) == 3  # with and without biases, and the winner's on test
+    alone = scores("alone", biases=False, reg=0.2)
+    assert together[alone.index].tolist() == pytest.approx(alone.tolist())
+    assert together.nunique() == 4
 
 
 def test_als_survives_a_hundred_iterations(spark, config, tmp_path):

@@ -38,10 +38,6 @@ class DeepModel(GradientModel):
         """Unless a GPU holds them, each weight comes with a gradient and the optimiser's two averages."""
         return 60 * n_ratings + (4 if self.device == "cuda" else 16) * self.table_weights(n_users, n_items)
 
-    @abstractmethod
-    def table_weights(self, n_users: int, n_items: int) -> int:
-        """Roughly how many weights it has for the users and the items."""
-
     def missing_device(self, resources: Resources) -> bool:
         if self.device != "cuda":
             return False

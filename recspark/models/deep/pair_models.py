@@ -39,10 +39,6 @@ class PairModel(DeepModel):
     def cost(self) -> float:
         return self.epochs * (400 * (1 + self.negatives) + 1e6 / self.batch_size)
 
-    def table_weights(self, n_users: int, n_items: int) -> int:
-        factors = getattr(self, "factors", 0)
-        return (n_users + n_items) * factors if isinstance(factors, int) else 0
-
     @abstractmethod
     def module(self, n_users: int, n_items: int) -> "nn.Module":
         """Maps a tensor of users and one of items to a score for each pair."""

@@ -40,7 +40,8 @@ class PairNetwork(Network):
         super().__init__()
         self.model, self.ratings = model, train
         self.module = model.module(train.n_users, train.n_items)
-        self.penalty = Penalty(model.reg, isinstance(self.module, Broadcasting))
+        self.broadcasts = isinstance(self.module, Broadcasting)
+        self.penalty = Penalty(model.reg, self.broadcasts)
         self.origin, self.unit = (0.0, 1.0) if model.negatives else (train.baseline.mean, train.star)
 
     @cached_property
@@ -94,10 +95,13 @@ class PairNetwork(Network):
 
     def _log_losses(self, users: Tensor, items: Tensor, others: Tensor) -> Tensor:
         """For each pair, its own log loss plus that of its negatives."""
-        every = torch.column_stack([items, others.clamp(min=0)])
-        if isinstance(self.module, Broadcasting):
+        drawn = torch.column_stack([items, others])
+        every = drawn.clamp(min=0)
+        if self.broadcasts:
             logits = self.module(users[:, None], every)
         else:
             logits = self._output(users[:, None].expand_as(every).ravel(), every.ravel()).view_as(every)
-        wrong = functional.softplus(logits[:, 1:]) * (others != NO_NEGATIVE)
-        return functional.softplus(-logits[:, 0]) + wrong.sum(1)
+        labels = torch.eye(1, every.shape[1], device=self.device).expand_as(logits)
+        return functional.binary_cross_entropy_with_logits(logits, labels, drawn != NO_NEGATIVE, reduction="none").sum(
+            1
+        )
