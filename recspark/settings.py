@@ -59,8 +59,11 @@ Duration = Annotated[str, AfterValidator(lambda text: seconds_in(text) and text)
 
 
 def digest(*values: Any) -> str:
-    """A short name that follows from these values."""
-    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:20]
+    """A short hexadecimal name that follows from these values.
+
+    It starts with a letter: in a CSV, a spreadsheet may take `81e31...` for a number, and pandas 2 crashes on it.
+    """
+    return "a" + hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:19]
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:

@@ -8,8 +8,9 @@ import pytest
 from recspark.storage import Location
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-# The JVM's optimising compiler costs more than it saves on such small jobs.
-os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# The JVM's optimising compiler costs more than it saves on such small jobs. Without it the code cache
+# shrinks to 48 MB, which Spark fills within a minute, and a full one can end the JVM.
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 # Executors import the tests' own models.

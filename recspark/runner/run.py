@@ -20,7 +20,7 @@ from recspark.runner.config import Config
 from recspark.runner.execution import Executor
 from recspark.runner.faults import check_alive
 from recspark.runner.session import checkpoints_in, get_session
-from recspark.settings import seconds_in
+from recspark.settings import digest, seconds_in
 from recspark.storage import Location
 
 
@@ -45,7 +45,7 @@ class Run:
 def start(config: Config, spark: SparkSession | None, more_inputs: tuple[str, ...] = ()) -> Iterator[Run]:
     """An output that cannot be written is known before Spark starts."""
     learn_secrets(os.environ.items())
-    run_id, started_at = uuid.uuid4().hex[:16], datetime.now(UTC)
+    run_id, started_at = digest(uuid.uuid4())[:16], datetime.now(UTC)
     tables = Tables.open(config.location, config.metrics)
     spark = spark or get_session(config.name, [*config.input_paths, *more_inputs])
     learn_secrets(spark.sparkContext.getConf().getAll())

@@ -81,7 +81,7 @@ class Searcher:
             return None
 
     def _seed(self, *keys: int) -> int:
-        return int(digest(self.seed, self.grid.label, keys)[:8], 16)
+        return int(digest(self.seed, self.grid.label, keys)[1:9], 16)
 
     def _distribution(self, name: str) -> BaseDistribution:
         axis = self.grid.dimensions[name]

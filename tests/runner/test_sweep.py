@@ -67,6 +67,11 @@ def test_the_table_the_csv_and_the_frame_agree(config, results):
     assert set(saved["dataset"]) == {"'=taste"}
 
 
+def test_no_id_in_the_csv_starts_as_a_number_does(config, results):
+    ids = pd.read_csv(config["output"] / "results.csv", usecols=["trial_id", "sweep_id"], dtype=str)
+    assert ids.stack().str.match("[a-z]").all()
+
+
 def test_the_run_is_recorded(config, results):
     sweep = sql(config, "SELECT * FROM sweeps ORDER BY started_at")[0]
     validation = results.query("split == 'validation'")
