@@ -32,7 +32,7 @@ SHAPES = {
 
 
 def time_splits(spark, dataset, folder):
-    for method in ("random", "per_user", "time", "leave_last"):
+    for method in ("random", "per_user", "time", "leave_last", "kfold"):
         started = time.perf_counter()
         try:
             prepare(spark, Dataset(**dataset), SplitConfig(method=method), 0, Location.of(folder) / method)
