@@ -81,7 +81,7 @@ def bpr():
     seconds, _ = timed(lambda: model.fit(cornac_split().train_set), 1)
     peers = {"Cornac BPR": Result(seconds, peer_quality(CornacScorer(model), "ndcg@10"))}
     settings = {"factors": 64, "iterations": 50, "learning_rate": 0.05, "regularization": 0.01}
-    peers["implicit BPR"] = run_implicit(BayesianPersonalizedRanking, settings, 1)
+    peers["implicit BPR"] = run_implicit(BayesianPersonalizedRanking, settings)
     name = min(peers, key=peers.get)
     return name, our_fit(BPR(factors=64, epochs=50, learning_rate=0.05, reg=0.01), "ndcg@10"), peers[name]
 

@@ -102,6 +102,5 @@ class PairNetwork(Network):
         else:
             logits = self._output(users[:, None].expand_as(every).ravel(), every.ravel()).view_as(every)
         labels = torch.eye(1, every.shape[1], device=self.device).expand_as(logits)
-        return functional.binary_cross_entropy_with_logits(logits, labels, drawn != NO_NEGATIVE, reduction="none").sum(
-            1
-        )
+        losses = functional.binary_cross_entropy_with_logits(logits, labels, drawn != NO_NEGATIVE, reduction="none")
+        return losses.sum(1)
