@@ -21,6 +21,8 @@ from tests.jobs.submit import finish, kill, start_sweep, wait_for_a_commit
 from tests.samples import sql
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+MOSTLY_FOR_PYTHON = ["spark.executor.memory=1g", "spark.executor.pyspark.memory=3g"]
+"""How a worker's 4 GB are shared. MLlib has them all for the JVM."""
 
 
 def generated(ratings):
@@ -67,26 +69,26 @@ def kills(folder):
     print(f"The {len(calm)} rows equal those of a calm run of {seconds:.0f} s. Rows after each kill: {counts}")
 
 
-def on_cluster(folder, ratings, models):
-    """Two standalone workers of one core and 4 GB, and a 2 GB driver. Each model is a job, and the first prepares."""
-    config = {"datasets": [{"name": "d", "synthetic": generated(ratings)}], "metrics": ["ndcg@10"]}
+def on_cluster(folder, ratings, models, *settings):
+    """Two standalone workers of one core and 4 GB, and a 2 GB driver. Prints the job, and each winner's test fit."""
+    config = {"datasets": [{"name": "d", "synthetic": generated(ratings)}], "metrics": ["ndcg@10"], "models": models}
     with standalone(folder, "4g") as options:
-        for label, settings in models.items():
-            seconds = sweep(config | {"models": {label: settings}}, folder, *options, "--driver-memory=2g")
-            row = pd.read_csv(folder / "out/results.csv").iloc[-1]
-            times = f"{seconds:.0f} | {row['fit_seconds']:.0f} | {row['eval_seconds']:.1f}"
-            print(f"| `{label}` | {times} | {seconds.megabytes / 1000:.1f} | {row['ndcg_at_10']:.4f} |", flush=True)
+        seconds = sweep(config, folder, *options, "--driver-memory=2g", *(f"--conf={each}" for each in settings))
+    print(f"{ratings:,} ratings: the job takes {seconds:.0f} s and {seconds.megabytes / 1000:.1f} GB")
+    results = pd.read_csv(folder / "out/results.csv")
+    print(results.filter(["model", "split", "reg", "fit_seconds", "eval_seconds", "ndcg_at_10"]), flush=True)
 
 
 def cluster(folder):
-    """The two `als` have one objective. `ials` has as many factors and epochs, and its own penalty."""
+    """The two `als` have one objective. `ials` has as many factors and epochs, and validation chooses its penalty."""
     shape = {"factors": 32, "epochs": 10, "likes_from": 0}
     als = {"model": "als", "implicit": True, **shape}
-    on_cluster(folder, 25_000_000, {"ials": shape, "als": als, "mllib": als | {"engine": "mllib"}})
+    on_cluster(folder, 25_000_000, {"ials": shape | {"reg": [30, 100, 300]}, "als": als}, *MOSTLY_FOR_PYTHON)
+    on_cluster(folder, 25_000_000, {"mllib": als | {"engine": "mllib"}})
 
 
 def large_cluster(folder):
-    on_cluster(folder, 100_000_000, {"ials": {"factors": 32, "epochs": 10}, "transitions": {}})
+    on_cluster(folder, 100_000_000, {"ials": {"factors": 32, "epochs": 10}, "transitions": {}}, *MOSTLY_FOR_PYTHON)
 
 
 def export(folder):

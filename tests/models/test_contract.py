@@ -58,6 +58,7 @@ VARIANTS = {
     "embedding-biases": ("embedding", {"biases": True}),
     "ncf-negatives": ("ncf", {"negatives": 2}),
     "autoencoder-deep": ("autoencoder", {"over": "users", "layers": [32, 16], "noise": 0.2, "activation": "selu"}),
+    "vae-sampled": ("vae", {"negatives": 20}),
     "vae-deep": ("vae", {"layers": [32, 16]}),
     "item_knn-asymmetric": ("item_knn", {"similarity": "asymmetric"}),
     "item_knn-bm25": ("item_knn", {"similarity": "bm25"}),

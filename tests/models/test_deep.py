@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from recspark.models.base import Resources
-from recspark.models.deep import training
 from recspark.models.deep.network import Network
+from recspark.models.deep.optimizer import OPTIMIZERS, Optimizer
 from recspark.models.deep.pair_models import MLP, NCF, Embedding
 from recspark.models.deep.row_models import RBM, VAE, Autoencoder
 from tests.samples import fitted, ratings_of, scores, taste_frame, taste_split
@@ -89,25 +89,73 @@ def make_tables_large(monkeypatch, are_large):
     monkeypatch.setattr(Network, "large_table", share)
 
 
-@pytest.mark.parametrize("kind", [NCF, Autoencoder, VAE, RBM])
-def test_updating_only_the_rows_in_use_is_the_same_step(monkeypatch, kind):
+@pytest.mark.parametrize(
+    "model",
+    [NCF(), Autoencoder(reg=0), VAE(), VAE(negatives=8), RBM(reg=0)],
+    ids=["ncf", "autoencoder", "vae", "sampled", "rbm"],
+)
+def test_updating_only_the_rows_in_use_is_the_same_step(monkeypatch, model):
     """Adagrad leaves a row without a gradient alone, so for it the two ways must agree."""
-    model, states = (
-        kind(optimizer="adagrad", batch_size=8, epochs=1, device="cpu", **{} if kind is NCF else {"reg": 0}),
-        [],
-    )
+    model, states = model.model_copy(update={"optimizer": "adagrad", "batch_size": 8, "epochs": 1, "device": "cpu"}), []
     for are_large in (True, False):
         make_tables_large(monkeypatch, are_large)
         states.append(fitted(model, SMALL))
     torch.testing.assert_close(*states, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("optimizer", training.OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_every_optimizer_trains_a_large_table(monkeypatch, optimizer):
     make_tables_large(monkeypatch, True)
     model = Embedding(biases=True, optimizer=optimizer, batch_size=32, epochs=5, learning_rate=0.02)
     first, *_, last = (checkpoint.loss for checkpoint in model.fit(SMALL, Resources()))
     assert last < 0.95 * first
+
+
+def test_the_kernel_for_large_tables_is_torchs_adam():
+    """Where every row is in use, some of them twice."""
+    tables = []
+    for large_table in (0, 1000):
+        torch.manual_seed(0)
+        network = Embedding(factors=19).network(SMALL)
+        network.large_table, network.weight_decay = large_table, 0.1
+        optimizer, users = Optimizer(network, "adam", 1), network.module.users
+        assert len(optimizer.in_place) == (0 if large_table else 2)
+        for rate in (0.1, 0.1, 0.03):
+            optimizer.set_rate(rate)
+            rows = users(torch.cat([torch.randperm(SMALL.n_users), torch.tensor([3, 3, 7])]))
+            (rows * torch.randn_like(rows)).sum().backward()
+            optimizer.step()
+        tables.append(users.weight)
+    torch.testing.assert_close(*tables, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_products_of_entries_have_the_gradients_of_dense_ones(is_sparse):
+    torch.manual_seed(0)
+    batch = RBM().network(SMALL).rows_of(torch.tensor([5, 2, 30]))
+    table = torch.nn.Embedding(SMALL.n_items + 2, 7, sparse=is_sparse)
+    found = batch.dots(table, batch.sums(table, batch.values).tanh())
+    found.square().sum().backward()
+
+    weights, matrix = table.weight.detach().requires_grad_(), torch.zeros(3, SMALL.n_items + 2)
+    matrix[batch.owners, batch.columns] = batch.values
+    expected = ((matrix @ weights).tanh() @ weights.T)[batch.owners, batch.columns]
+    expected.square().sum().backward()
+    torch.testing.assert_close([found, table.weight.grad.to_dense()], [expected, weights.grad], atol=1e-3, rtol=1e-4)
+
+
+def test_the_sampled_softmax_estimates_the_whole_one_without_bias():
+    """The sum under the softmax is the inverse of a chance, times a number that no sample changes."""
+    torch.manual_seed(0)
+    whole, sampled = (VAE(factors=4, negatives=count).network(SMALL) for count in (0, 8))
+    sampled.load_state_dict(whole.state_dict())
+    rows, code = whole.rows_of(torch.arange(6)), 2 * torch.randn(6, 4)
+    with torch.no_grad():
+        ratios = torch.stack(
+            [whole._log_chances(code, rows) - sampled._log_chances(code, rows) for _ in range(800)]
+        ).exp()
+    assert ratios.std(0).min() > 0.05
+    np.testing.assert_allclose(ratios.mean(0), 1, atol=0.05)
 
 
 def test_the_models_import_in_no_circle():

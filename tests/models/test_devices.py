@@ -30,6 +30,7 @@ MODELS = {
     "ncf": NCF(negatives=2),
     "autoencoder": Autoencoder(layers=(8,)),
     "vae": VAE(factors=8),
+    "vae-sampled": VAE(factors=8, negatives=10),
     "rbm": RBM(factors=8),
     "sasrec": SASRec(factors=8, length=8, negatives=20),
     "gru4rec": GRU4Rec(factors=8, hidden=8, length=8, negatives=0),
@@ -68,7 +69,7 @@ def test_a_model_is_trained_scored_saved_and_served(request, monkeypatch, tmp_pa
         (last,) = model.fit(split.train, resources)
         assert last.device == str(next(iter(last.state.values())).device) == "cuda:0"
         there = scores(model, last.state, split, "rmse", "ndcg@5")
-        folder = saved_in(tmp_path / "model", name, model, last.state, split.train)
+        folder = saved_in(tmp_path / "model", name.partition("-")[0], model, last.state, split.train)
     loaded = recspark.load_model(folder)
     here = scores(loaded.model, loaded.state, split, "rmse", "ndcg@5")
     assert here == pytest.approx(there, abs=0.005)

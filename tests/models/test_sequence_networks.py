@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from torch import nn
 from torch.nn import functional
 
+from recspark.models.deep.candidates import draw_candidates
 from recspark.models.deep.network import Network
 from recspark.models.deep.sequence import softmax
 from recspark.models.deep.sequence.dropout import Dropout
@@ -147,7 +148,7 @@ def test_the_loss_and_its_gradient_follow_the_formula(negatives, monkeypatch):
     torch.manual_seed(1)
     counted = torch.ones(len(targets.items), SMALL.n_items)
     if negatives:
-        drawn, corrections = softmax.draw_candidates(network.appeal, negatives)
+        drawn, corrections = draw_candidates(network.appeal, negatives)
         counted = counted * torch.zeros(SMALL.n_items).index_put_((drawn,), corrections.exp())
     counted[range(len(counted)), targets.items] = 1
     states = network.states(rows).flatten(0, 1)[targets.places]
@@ -162,7 +163,7 @@ def test_each_item_counts_once_on_average_in_a_sample():
     torch.manual_seed(0)
     appeal, counted = torch.tensor([1.0, 1, 2, 3, 5, 8, 100]), torch.zeros(7)
     for _ in range(4000):
-        drawn, corrections = softmax.draw_candidates(appeal, 4)
+        drawn, corrections = draw_candidates(appeal, 4)
         counted[drawn] += corrections.exp() / 4000
     torch.testing.assert_close(counted, torch.ones(7), atol=0.08, rtol=0)
 

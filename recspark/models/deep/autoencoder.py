@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recspark.models.biases import DAMPING, Biases
+from recspark.models.deep.entries import RowBatch
 from recspark.models.deep.network import dense_layers
-from recspark.models.deep.rows import RowBatch, RowNetwork, SparseLinear, WideLinear
+from recspark.models.deep.rows import RowNetwork, SparseLinear, WideLinear
 from recspark.models.factor.folding import FromRatings
 from recspark.models.factor.scoring import FactorScorer
 from recspark.models.ratings import Ratings
@@ -48,7 +49,7 @@ class AutoencoderNetwork(RowNetwork):
 
     def encode(self, rows: RowBatch) -> Tensor:
         inputs = functional.dropout((rows.values - self.lowest) / self.star + 1, self.noise, self.training)
-        return self.hidden(self.first.of_rows(rows.starts, rows.columns, inputs))
+        return self.hidden(self.first.of_rows(rows, inputs))
 
     def loss(self, batch: RowBatch) -> tuple[Tensor, Tensor]:
         outputs = self.last.at_entries(self.encode(batch), batch)

@@ -1,5 +1,6 @@
 """What every neural model declares."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -65,6 +66,7 @@ class DeepModel(GradientModel):
         return {}
 
     def load_code(self) -> None:
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # small pages take over half of a large table's step
         torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports as much again
 
     @contextmanager

@@ -4,13 +4,14 @@ p(h | v) = sigmoid(W'v + c)        p(v_i = level | h) = softmax(W h + b) over it
 free energy(v) = -b . v - sum softplus(W'v + c)
 """
 
-import warnings
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recspark.models.deep.rows import RowBatch, RowNetwork, SparseLinear
+from recspark.models.deep.entries import RowBatch
+from recspark.models.deep.rows import RowNetwork, SparseLinear
 from recspark.models.neighbours.ranges import Steps
 from recspark.models.ratings import Ratings
 
@@ -38,15 +39,13 @@ class BoltzmannNetwork(RowNetwork):
         self.register_buffer("ratings", torch.linspace(*train.scale, self.levels))
 
     def loss(self, batch: RowBatch) -> tuple[Tensor, Tensor]:
-        units = self._units(batch)
-        inputs = self.to_hidden.of_rows(batch.starts, units)
+        given = self._units(batch)
+        inputs = self._inputs(given)
         with torch.no_grad():
-            chances = self._chances(batch, inputs.sigmoid().bernoulli())
+            chances = self._chances(batch, (torch.rand_like(inputs) < inputs.sigmoid()).float())
             drawn = (chances.cumsum(1)[:, :-1] < torch.rand_like(chances[:, :1])).sum(1)
-            dreamed = batch.columns * self.levels + drawn
-        difference = self._free_energy(units, inputs) - self._free_energy(
-            dreamed, self.to_hidden.of_rows(batch.starts, dreamed)
-        )
+            dreamed = replace(batch, columns=batch.columns * self.levels + drawn)
+        difference = self._free_energy(given, inputs) - self._free_energy(dreamed, self._inputs(dreamed))
         return difference / batch.size, (chances @ self.ratings - batch.values).square().sum()
 
     def score(self, users: Tensor) -> Tensor:
@@ -62,20 +61,22 @@ class BoltzmannNetwork(RowNetwork):
         return self.ratings @ torch.stack(logits).softmax(0)
 
     def _hidden(self, users: Tensor) -> Tensor:
-        rows = self.rows_of(users)
-        return self.to_hidden.of_rows(rows.starts, self._units(rows)).sigmoid()
+        return self._inputs(self._units(self.rows_of(users))).sigmoid()
 
-    def _units(self, rows: RowBatch) -> Tensor:
-        return rows.columns * self.levels + ((rows.values - self.steps.lowest) / self.steps.size).round().long()
+    def _units(self, rows: RowBatch) -> RowBatch:
+        """The same rows, with the visible units that are on as their columns."""
+        levels = ((rows.values - self.steps.lowest) / self.steps.size).round().long()
+        return replace(rows, columns=rows.columns * self.levels + levels)
 
-    def _free_energy(self, units: Tensor, inputs: Tensor) -> Tensor:
-        return -self.visible_bias.index_select(0, units).sum() - functional.softplus(inputs).sum()
+    def _inputs(self, units: RowBatch) -> Tensor:
+        return self.to_hidden.of_rows(units, torch.ones_like(units.values))
+
+    def _free_energy(self, units: RowBatch, inputs: Tensor) -> Tensor:
+        return -self.visible_bias.index_select(0, units.columns).sum() - functional.softplus(inputs).sum()
 
     def _chances(self, rows: RowBatch, hidden: Tensor) -> Tensor:
         """Of each level, for the rated items alone."""
         units = (rows.columns[:, None] * self.levels + torch.arange(self.levels, device=self.device)).ravel()
-        shape = (rows.size, len(self.visible_bias))
-        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
-            biases = torch.sparse_csr_tensor(rows.starts * self.levels, units, self.visible_bias[units], shape)
-        logits = torch.sparse.sampled_addmm(biases, hidden, self.to_hidden.weight.T).values()
+        every_level = replace(rows, starts=rows.starts * self.levels, columns=units)
+        logits = every_level.dots(self.to_hidden, hidden) + self.visible_bias.index_select(0, units)
         return logits.view(-1, self.levels).T.softmax(0).T

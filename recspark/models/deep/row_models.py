@@ -52,9 +52,8 @@ class Autoencoder(RowModel):
         return (n_users if self.over == "items" else n_items) * (self.layers[0] + self.layers[-1])
 
     def working_memory(self, n_users: int, n_items: int, n_ratings: int) -> float:
-        rows, columns = (n_items, n_users) if self.over == "items" else (n_users, n_items)
-        codes, outputs = rows * self.layers[-1], min(rows, self.batch_size) * columns
-        return super().working_memory(n_users, n_items, n_ratings) + 8 * (codes + outputs)
+        codes = (n_items if self.over == "items" else n_users) * self.layers[-1]
+        return super().working_memory(n_users, n_items, n_ratings) + 8 * codes
 
     def network(self, train: Ratings) -> Network:
         return AutoencoderNetwork(train, self.over, self.layers, self.activation, self.dropout, self.noise, self.reg)
@@ -63,7 +62,7 @@ class Autoencoder(RowModel):
 class VAE(LikesModel, RowModel):
     """A variational autoencoder of which items a user likes, with a multinomial likelihood (Liang et al., 2018)."""
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     space: ClassVar[Space] = {
         "factors": Range(32, 400),
         "beta": Range(0.02, 1),
@@ -78,6 +77,8 @@ class VAE(LikesModel, RowModel):
     noise: Noise = 0.5
     beta: float = Field(0.2, ge=0)
     """Weight of the KL term."""
+    negatives: int | None = Field(None, ge=0)
+    """Items drawn for each batch's softmax: by default a quarter of all, from 1,024 to 8,192. At 0 it spans all."""
     reg: Reg = 0
     epochs: Epochs = 40
     learning_rate: LearningRate = 0.003
@@ -90,13 +91,16 @@ class VAE(LikesModel, RowModel):
         return n_items * (2 * self.layers[0] if self.layers else 3 * self.factors)
 
     def working_memory(self, n_users: int, n_items: int, n_ratings: int) -> float:
-        return super().working_memory(n_users, n_items, n_ratings) + 8 * min(n_users, self.batch_size) * n_items
+        logits = min(n_users, self.batch_size) * min(n_items, self._sample_size(n_items) or n_items)
+        return super().working_memory(n_users, n_items, n_ratings) + 8 * logits
+
+    def _sample_size(self, n_items: int) -> int:
+        return min(max(n_items // 4, 1024), 8192) if self.negatives is None else self.negatives
 
     def network(self, train: Ratings) -> Network:
         shape = self.factors, self.layers, self.activation, self.dropout
-        return VariationalNetwork(
-            train, *shape, self.noise, self.beta, self.reg, self.half_life, self.history_half_life
-        )
+        loss = self.noise, self.beta, self.reg, self._sample_size(train.n_items)
+        return VariationalNetwork(train, *shape, *loss, self.half_life, self.history_half_life)
 
     def fixed_state(self, train: Ratings) -> dict[str, Array]:
         return self.like_state(train)

@@ -1,29 +1,17 @@
-"""Batches of rows of a sparse matrix, and the layers that read and rebuild them."""
+"""Networks that read rows of a sparse matrix, and the layers that read and rebuild them."""
 
 from collections.abc import Iterator
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recspark.models.deep.entries import RowBatch
 from recspark.models.deep.network import Network
 from recspark.models.ratings import Array, Ratings
-
-
-class RowBatch(NamedTuple):
-    """Entry n is `values[n]`, in row `owners[n]` of the batch and column `columns[n]`."""
-
-    starts: Tensor
-    owners: Tensor
-    columns: Tensor
-    values: Tensor
-
-    @property
-    def size(self) -> int:
-        return len(self.starts) - 1
 
 
 class RowNetwork(Network):
@@ -55,37 +43,39 @@ class RowNetwork(Network):
 
 
 class SparseLinear(nn.Embedding):
+    """A layer whose input is a sparse row."""
+
     def __init__(self, inputs: int, outputs: int, spread: float) -> None:
-        super().__init__(inputs, outputs, _weight=spread * torch.randn(inputs, outputs))
+        super().__init__(inputs, outputs, _weight=torch.empty(inputs, outputs))
+        nn.init.normal_(self.weight, std=spread)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def of_rows(self, starts: Tensor, columns: Tensor, values: Tensor | None = None) -> Tensor:
-        sums = functional.embedding_bag(
-            columns,
-            self.weight,
-            starts,
-            mode="sum",
-            sparse=self.sparse,
-            per_sample_weights=values,
-            include_last_offset=True,
-        )
-        return sums + self.bias
+    def of_rows(self, rows: RowBatch, values: Tensor) -> Tensor:
+        return rows.sums(self, values) + self.bias
 
 
 class WideLinear(nn.Linear):
-    """On a CPU it goes through oneDNN, which uses AVX-512 on every make, where PyTorch's default BLAS does not."""
+    """A layer with an output for each column, of which training needs few."""
 
     sparse = False
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.is_cpu and torch.backends.mkldnn.is_available():
-            return super().forward(inputs.contiguous().to_mkldnn()).to_dense()
-        return super().forward(inputs)
+        return _linear(inputs, self.weight, self.bias)
 
     def at_entries(self, inputs: Tensor, rows: RowBatch) -> Tensor:
-        if not self.sparse:
-            return self(inputs)[rows.owners, rows.columns]
-        weights = functional.embedding(rows.columns, self.weight, sparse=True)
-        return torch.linalg.vecdot(inputs.index_select(0, rows.owners), weights) + self.bias.index_select(
-            0, rows.columns
+        return rows.dots(self, inputs) + self.bias.index_select(0, rows.columns)
+
+    def at_columns(self, inputs: Tensor, columns: Tensor) -> Tensor:
+        weights = (
+            functional.embedding(columns, self.weight, sparse=True)
+            if self.sparse
+            else self.weight.index_select(0, columns)
         )
+        return _linear(inputs, weights, self.bias.index_select(0, columns))
+
+
+def _linear(inputs: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+    """On a CPU it goes through oneDNN, which uses AVX-512 on every make, where PyTorch's default BLAS does not."""
+    if inputs.is_cpu and torch.backends.mkldnn.is_available():
+        return functional.linear(inputs.contiguous().to_mkldnn(), weights, bias).to_dense()
+    return functional.linear(inputs, weights, bias)

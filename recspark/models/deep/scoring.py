@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from recspark.models.base import NO_ANSWER, NO_ITEM, Scorer, State
 from recspark.models.deep.network import Network
@@ -16,9 +18,19 @@ from recspark.models.ratings import Array, Ratings
 PAIRS_AT_ONCE = 2**16
 
 
+class _NoRandomStart(TorchFunctionMode):
+    """Leaves new weights as they are, since the learned ones will replace them. Filling a large table takes seconds."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if function in (nn.init.normal_, nn.init.kaiming_uniform_) and isinstance(kwargs["tensor"], nn.Parameter):
+            return kwargs["tensor"]
+        return function(*args, **kwargs)
+
+
 class NetworkScorer(Scorer):
     def __init__(self, build: Callable[[], Network], state: State, train: Ratings) -> None:
-        with torch.random.fork_rng(devices=[]):  # scoring must not disturb a training that goes on
+        with torch.random.fork_rng(devices=[]), _NoRandomStart():  # scoring must not disturb a training that goes on
             network = build()
         tensors = {name: torch.as_tensor(array) for name, array in state.items() if name != LOWEST_LIKE}
         network.load_state_dict(tensors, assign=True)

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recspark.models.deep.candidates import appeal_of, columns_among, draw_candidates
 from recspark.models.deep.devices import gains_from_bfloat16
 from recspark.models.deep.network import Network
 from recspark.models.deep.sequence.dropout import Dropout
 from recspark.models.deep.sequence.packing import Packed, Sequences, Targets
-from recspark.models.deep.sequence.softmax import SoftmaxLoss, draw_candidates
+from recspark.models.deep.sequence.softmax import SoftmaxLoss
 from recspark.models.ratings import Array, Ratings
 
 log = logging.getLogger(__name__)
@@ -102,14 +103,11 @@ class SequenceNetwork(Network):
         if not self.is_sampled:
             return self.items.weight, targets.long(), torch.zeros_like(self.appeal)
         drawn, corrections = draw_candidates(self.appeal, self.settings.negatives)
-        columns = torch.full((len(self.appeal),), len(drawn) - 1, device=self.device)
-        columns[drawn] = torch.arange(len(drawn), device=self.device)
-        return self.items(drawn), columns[targets], corrections
+        return self.items(drawn), columns_among(drawn, len(self.appeal), targets), corrections
 
     @cached_property
     def appeal(self) -> Tensor:
-        """How readily each item is drawn. The popular ones weigh most in a softmax, and the rare must still appear."""
-        return self.tensor(np.sqrt(self.likes.item_counts + 1, dtype=np.float32))
+        return self.tensor(appeal_of(self.likes))
 
     @cached_property
     def precision(self) -> torch.dtype:

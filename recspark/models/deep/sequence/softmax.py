@@ -17,18 +17,6 @@ ROW_STEP = 128
 """A block has a multiple of this many states. Fewer would not repay reading the candidates' vectors."""
 
 
-def draw_candidates(appeal: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`count` distinct items, and -ln of each one's chance of being drawn, which is in proportion to its `appeal`.
-
-    This is priority sampling, under which a sum weighted by 1 / chance is unbiased. The item that just missed
-    comes last, with no weight: it is the spare column, which a target that was not drawn can take.
-    """
-    priorities, items = (appeal / (1 - torch.rand_like(appeal))).topk(count + 1)
-    corrections = (priorities[-1] / appeal[items]).log().clamp(min=0)
-    corrections[-1] = -torch.inf
-    return items, corrections
-
-
 class SoftmaxLoss(torch.autograd.Function):
     """It finds the gradient along with the loss, a block of states at a time, so no logit is kept or found twice."""
 
