@@ -282,9 +282,10 @@ class Prepared:
             log=log,
         )
         split = Split.of(train, view("held_out"), view("fresh"), self.threshold, self.exclude_seen, self.sample)
-        return replace(split, rules=self._list_rules().within(n_items))
+        return replace(split, rules=self.list_rules(n_items))
 
-    def _list_rules(self) -> ListRules:
+    def list_rules(self, n_items: int) -> ListRules:
+        """For a model of this many items. Call it on an executor."""
         if not (rules := self.rules):
             return ListRules()
 
@@ -300,7 +301,7 @@ class Prepared:
             for name, array in arrays.items():
                 allocate(name, array.shape, array.dtype)[...] = array
 
-        return ListRules(mapped.build_once(self.folder, f"rules-{self.fold}", build), rules.fills)
+        return ListRules(mapped.build_once(self.folder, f"rules-{self.fold}", build), rules.fills).within(n_items)
 
     def test_events(self, whole: bool) -> View:
         """What the test stage does not train on or, if `whole`, all the events of data that was not split."""

@@ -131,6 +131,7 @@ def _refusal(model: Model, summary: Summary, needed: float, task_memory: float) 
         return (
             f"on {data.name} it needs about {needed / 1e9:.2g} GB, and a task has {task_memory / 1e9:.2g} GB. "
             "Give a task more with spark.task.cpus or spark.executor.pyspark.memory, "
-            "or use a model that runs across the cluster: als, ials, item_knn, rp3beta, transitions or minhash_knn"
+            "or use a model that runs across the cluster: "
+            "als, ials, item_knn, rp3beta, transitions, graph_filter or minhash_knn"
         )
     return None

@@ -45,7 +45,7 @@ class InPieces(Backend):
 
     def _keep(self, fit: Fit, splits: StoredPieces[Split], state: State, shares: Shares) -> tuple[Location, ...]:
         output, about, model = self.output, winners.describe(fit.lead), fit.lead.model
-        splits.first(lambda split: winners.save(output, about, fit, model, state, (_own(model, state, split), split)))
+        splits.first(lambda _: winners.save(output, about, fit, model, state, splits))
         return tuple(set_aside(self.scratch, shares))
 
 
@@ -54,18 +54,14 @@ def _no_pairs(splits: StoredPieces[Split]) -> Ratings:
     return Ratings.of({"starts": np.zeros(1, np.int64)}, splits.n_items, None)
 
 
-def _own(model: Model, state: State, split: Split) -> State:
-    """With the rows of this piece's users alone."""
-    users = split.train.user_indices
-    return {**state, **{name: state[name][users] for name in cast(PiecewiseModel, model).user_arrays}}
-
-
 def _evaluate(
     splits: StoredPieces[Split], model: Model, state: State, metrics: Sequence[Metric], in_detail: bool
 ) -> Tally:
     def of_piece(split: Split) -> tuple[Array, Tally]:
         assert split.train.whole
-        tally = evaluate(model, _own(model, state, split), split, metrics, in_detail=in_detail)
+        tally = evaluate(
+            model, cast(PiecewiseModel, model).state_of(state, split.train), split, metrics, in_detail=in_detail
+        )
         return split.train.whole.users[: split.held_out.n_users], tally
 
     if not metrics:

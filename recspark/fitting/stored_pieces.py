@@ -73,8 +73,8 @@ class StoredPieces[T](Pieces[T]):
     def __len__(self) -> int:
         return self.count
 
-    def __iter__(self) -> Iterator[T]:
-        return map(self.load, range(self.count))
+    def __getitem__(self, number: int) -> T:
+        return self.load(number)
 
     def map[U](self, work: Callable[[T], U]) -> StoredPieces[U]:
         load = self.load

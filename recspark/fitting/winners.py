@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -11,7 +11,10 @@ import recspark
 from recspark.config.grid import parameters, public_parameters
 from recspark.evaluation.evidence import Split
 from recspark.evaluation.metrics import Metric
+from recspark.fitting.stitching import Piece, stitched
 from recspark.models.base import Model, State
+from recspark.models.pieces import Pieces, PiecewiseModel
+from recspark.models.ratings import Ratings
 from recspark.results.outcome import Outcome, Row
 from recspark.results.per_user import join_parts, shares_name, shares_of
 from recspark.serving import files
@@ -42,28 +45,33 @@ def describe(trial: Trial) -> dict[str, Any]:
 
 
 def save(
-    output: Location,
-    about: dict[str, Any],
-    fit: Fit,
-    model: Model,
-    state: State,
-    piece: tuple[State, Split] | None = None,
+    output: Location, about: dict[str, Any], fit: Fit, model: Model, state: State, pieces: Pieces[Split] | None = None
 ) -> None:
     """Call it in a task. A folder that has lost a file is written anew. Only the first seed's fit is saved.
 
-    The examples of a fit across the cluster come from one `piece`, which also knows the fallback.
+    The examples of a fit in `pieces` come from the first, which also knows the fallback.
     """
     folder, data = output / fit.lead.saved_name, fit.data
     if fit.repeat or files.is_whole(folder):
         return
     (folder / "model.json").remove()
-    split = data.load("test", model.lists_new_items)
+    if pieces:
+        split = pieces[0]
+        shown, rules = cast(PiecewiseModel, model).state_of(state, split.train), data.list_rules(pieces.n_items)
+        pairs = stitched(pieces.map(lambda own: _pairs_of(model, own.train)))
+    else:
+        split = data.load("test", model.lists_new_items)
+        shown, rules, pairs = state, split.rules, None
     ids = {"user": data.id_list("user"), "item": data.id_list("item"), "title": data.titles()}
-    shown = piece or (state, split)
     if any(metric.k for metric in fit.lead.metrics):
-        (folder / "examples.json").write(json.dumps(examples(model, *shown, ids["item"])))
+        (folder / "examples.json").write(json.dumps(examples(model, shown, split, ids["item"])))
     about = about | {"best_epoch": fit.stop_at}
-    files.save(folder, about, state, split.train, ids, model, split.rules, shown[1].fallback)
+    files.save(folder, about, state, split.train, ids, model, rules, split.fallback, pairs)
+
+
+def _pairs_of(model: Model, piece: Ratings) -> Piece:
+    assert piece.whole
+    return piece.whole.users, files.pair_arrays(piece, model)
 
 
 def has_files(output: Location, trial: Trial, tested: Row) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import ClassVar
 
-from recspark.models.base import Checkpoint, Resources, TaskModel
+from recspark.models.base import Checkpoint, Resources, State, TaskModel
 from recspark.models.likes import LikesModel, likes_in
 from recspark.models.ratings import Array, Ratings
 
@@ -25,8 +25,11 @@ class Pieces[T](ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
+    def __getitem__(self, number: int) -> T:
+        """For work on one piece that must see the others. It is read anew each time."""
+
     def __iter__(self) -> Iterator[T]:
-        """For work on one piece that must see the others. It reads them one at a time."""
+        return (self[number] for number in range(len(self)))
 
     @abstractmethod
     def map[U](self, work: Callable[[T], U]) -> Pieces[U]:
@@ -64,8 +67,8 @@ class OnePiece[T](Pieces[T]):
     def __len__(self) -> int:
         return 1
 
-    def __iter__(self) -> Iterator[T]:
-        yield self.piece
+    def __getitem__(self, number: int) -> T:
+        return self.piece
 
     def map[U](self, work: Callable[[T], U]) -> Pieces[U]:
         return OnePiece(work(self.piece), self.n_users, self.n_items)
@@ -94,6 +97,10 @@ class PiecewiseModel(LikesModel, TaskModel):
 
     @abstractmethod
     def fit_pieces(self, pieces: Pieces[Ratings], resources: Resources) -> Iterator[Checkpoint]: ...
+
+    def state_of(self, state: State, piece: Ratings) -> State:
+        """With the rows of this piece's users alone."""
+        return {**state, **{name: state[name][piece.user_indices] for name in self.user_arrays}}
 
     def fading_times(self, train: Ratings) -> Array:
         """`half_life` counts back from the newest of these."""

@@ -2,8 +2,9 @@
 
 import mmap
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import IO, NamedTuple
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
@@ -20,14 +21,31 @@ _HEADER, _ZIP64_FIELD, _PADDING_FIELD = struct.Struct("<26xHH"), 20, struct.Stru
 _PADDING_ID = 0xD935
 
 
-def write_arrays(file: Location, arrays: Mapping[str, Array]) -> None:
+class Streamed(NamedTuple):
+    """A vector that is written a part at a time."""
+
+    kind: np.dtype
+    size: int
+    parts: Callable[[], Iterable[Array]]
+
+    def write(self, stream: IO[bytes]) -> None:
+        header = {"descr": npy.dtype_to_descr(self.kind), "fortran_order": False, "shape": (self.size,)}
+        npy.write_array_header_1_0(stream, header)
+        for part in self.parts():
+            stream.write(np.ascontiguousarray(part, self.kind).data)
+
+
+def write_arrays(file: Location, arrays: Mapping[str, Array | Streamed]) -> None:
     with file.writing() as stream, ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             entry = ZipInfo(f"{name}.npy")
             before = stream.tell() + _HEADER.size + len(entry.filename) + _PADDING_FIELD.size + _ZIP64_FIELD
             entry.extra = _PADDING_FIELD.pack(_PADDING_ID, -before % ALIGNMENT) + bytes(-before % ALIGNMENT)
             with archive.open(entry, "w", force_zip64=True) as member:
-                npy.write_array(member, np.asarray(array), allow_pickle=False)
+                if isinstance(array, Streamed):
+                    array.write(member)
+                else:
+                    npy.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def into_memory(file: Location) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from recspark.evaluation.fallback import recent_popularity
 from recspark.evaluation.rules import ListRules
 from recspark.models.base import Model, State
 from recspark.models.ratings import Array, Log, Ratings
-from recspark.serving.arrays import ReadArrays, into_memory, read_arrays, write_arrays
+from recspark.serving.arrays import ReadArrays, Streamed, into_memory, read_arrays, write_arrays
 from recspark.serving.checks import (
     check_about,
     check_fallback,
@@ -51,9 +51,11 @@ def save(
     model: Model,
     rules: ListRules | None = None,
     fallback: Array | None = None,
+    pairs: Mapping[str, Array | Streamed] | None = None,
 ) -> None:
     """`ids` has those of each `user` and `item`, and may have each item's `title`.
 
+    If `train` is only a piece, `pairs` has the `pair_arrays` of the whole.
     `model.json` comes last, and a folder that has one is left as it is.
     """
     if (folder / "model.json").exists():
@@ -62,21 +64,26 @@ def save(
     arrays = {f"state_{n}": value for n, value in enumerate(state.values())}
     arrays["fallback"] = recent_popularity(train) if fallback is None else fallback
     arrays |= {f"rules_{name}": array for name, array in rules.arrays.items()}
-    if not model.keeps_times:
-        train = replace(train, times=train.times[:0], log=None)
-    log = train.log if isinstance(train.log, Log) else None
-    further = {name: getattr(train, name) for name in _FURTHER} | {"events": log.rows if log else None}
-    for prefix, rows in {"train": train, **further}.items():
-        arrays |= {f"{prefix}_{name}": getattr(rows, name) for name in _ROWS if rows is not None}
-    if log and log.types is not None:
-        arrays["events_types"] = log.types
-    write_arrays(folder / "arrays.npz", arrays)
+    write_arrays(folder / "arrays.npz", {**arrays, **(pairs or pair_arrays(train, model))})
     items = {name: ids[name][: train.n_items] for name in ("item", "title") if ids.get(name) is not None}
     for name, columns in {"users": {"user": ids["user"]}, "items": items}.items():
         with (folder / f"{name}.parquet").writing() as stream:
             pq.write_table(pa.table(columns), stream)
     facts = {"state": list(state), "scale": train.scale, "items": train.n_items, "fills": rules.fills}
     (folder / "model.json").write(json.dumps({"format": FORMAT, **about, **facts}, indent=2))
+
+
+def pair_arrays(train: Ratings, model: Model) -> dict[str, Array]:
+    """What this model keeps of its training pairs."""
+    if not model.keeps_times:
+        train = replace(train, times=train.times[:0], log=None)
+    log, arrays = train.log if isinstance(train.log, Log) else None, dict[str, Array]()
+    further = {name: getattr(train, name) for name in _FURTHER} | {"events": log.rows if log else None}
+    for prefix, rows in {"train": train, **further}.items():
+        arrays |= {f"{prefix}_{name}": getattr(rows, name) for name in _ROWS if rows is not None}
+    if log and log.types is not None:
+        arrays["events_types"] = log.types
+    return arrays
 
 
 def is_whole(folder: Location) -> bool:

@@ -10,6 +10,9 @@ from recspark.config.registry import model_class
 from recspark.evaluation.metrics import Metric
 from recspark.fitting.dispatch import WORTH_SPREADING, Dispatcher
 from recspark.results.per_user import shares_name, shares_of
+from recspark.serving.arrays import into_memory
+from recspark.spark import mapped
+from recspark.spark.tasks import run_tasks
 from recspark.storage import Location
 from recspark.tuning.trials import Fit, Trial
 from tests.samples import shop_events, taste_frame
@@ -44,7 +47,7 @@ def fit_of(data, name, params):
 
 
 def assert_same_in_pieces(spark, folder, fit):
-    found = []
+    found, stored = [], []
     for pieces in (1, 2):
         output = Location.of(folder / str(pieces))
         (outcome,) = Dispatcher(spark, output, output / "scratch", None).run([replace(fit, pieces=pieces)]).values()
@@ -52,6 +55,10 @@ def assert_same_in_pieces(spark, folder, fit):
         saved = recspark.load_model(str(output / fit.lead.saved_name))
         shares = shares_of(output, shares_name(fit.lead.id, 0), METRICS[0])
         found.append((dict(outcome.scores), shares, saved.recommend([*saved.users.to_pylist()[:20], "new"], 3)))
+        stored.append(into_memory(output / fit.lead.saved_name / "arrays.npz"))
+    assert stored[1].keys() == stored[0].keys()
+    for name in (name for name in stored[0] if not name.startswith(("state_", "fallback"))):
+        np.testing.assert_array_equal(stored[1][name], stored[0][name], name, strict=True)
     (whole, whole_shares, whole_lists), (cut, cut_shares, cut_lists) = found
     groups = [
         {(s["by"], s["rows_from"], s["metric"]): s["value"] for s in each.pop("segments")} for each in (whole, cut)
@@ -79,6 +86,18 @@ def test_so_do_weighted_events_with_repeats_and_blocked_pairs(spark, prepared, t
         {"method": "time", "refresh": "event"}, dataframe=frame, events=events, exclude_seen=["buy"], rules=rules
     )
     assert_same_in_pieces(spark, tmp_path, fit_of(data, "transitions", {"half_life": "9d"}))
+
+
+def test_no_task_loads_the_whole_split(spark, ratings, tmp_path):
+    fit, output = fit_of(replace(ratings, name="never whole"), "transitions", {}), Location.of(tmp_path)
+
+    def mapped_splits(_):
+        return len(list(mapped._root().glob("*/train.items")))
+
+    before = run_tasks(spark, mapped_splits)
+    (outcome,) = Dispatcher(spark, output, output / "scratch", None).run([replace(fit, pieces=2)]).values()
+    assert outcome.status == "ok"
+    assert run_tasks(spark, mapped_splits) <= before
 
 
 def test_a_fit_is_cut_when_a_task_is_too_small_or_slots_are_idle(spark, ratings, tmp_path):
