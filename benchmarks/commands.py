@@ -1,6 +1,6 @@
 """Every command through every interface, in seconds: python -m benchmarks.commands [SHAPE]...
 
-The sweep is `svd` and `popularity` at their defaults. Python calls share a warm session.
+The sweep is `ials` and `popularity`, and ranks for 5,000 users. Python calls share a warm session.
 """
 
 import os
@@ -17,6 +17,8 @@ from recspark.data.config import Synthetic
 from recspark.data.synthetic import generate
 from recspark.spark.session import get_session
 
+MODELS = {"ials": {"factors": 32, "epochs": 5}, "popularity": {}}
+
 
 def file_of(shape, spark, folder):
     if "path" in shape:
@@ -26,25 +28,35 @@ def file_of(shape, spark, folder):
 
 
 def cases(path, spark, folder):
-    def config(name):
-        settings = {"output": f"{folder}/{name}", "datasets": [{"name": "d", "path": path}]}
-        YAML().dump(settings | {"models": {"svd": {}, "popularity": {}}}, file := Path(folder, f"{name}.yaml"))
+    def config(name, models=MODELS):
+        settings = {"output": f"{folder}/{name}", "datasets": [{"name": "d", "path": path}], "models": models}
+        YAML().dump(settings | {"split": {"sample_users": 5000}}, file := Path(folder, f"{name}.yaml"))
         return str(file)
 
     command, submit, python = map(config, ("command", "submit", "python"))
+    reranker = config("reranker", MODELS | {"reranker": {}})
+
+    def recommend(*options):
+        return lambda: run("recspark", "recommend", "--config", command, "--model=ials", *options)
+
     return {
         "recspark --help": lambda: run("recspark", "--help"),
-        "recspark models": lambda: run("recspark", "models"),
         "recspark inspect": lambda: run("recspark", "inspect", path),
         "recspark sweep": lambda: run("recspark", "sweep", "--config", command),
         "recspark sweep --eval-only": lambda: run("recspark", "sweep", "--config", command, "--eval-only"),
-        "recspark recommend": lambda: run("recspark", "recommend", "--config", command),
+        "recspark recommend": recommend(),
+        "recspark recommend --similar": recommend("--similar"),
+        "recspark recommend --vectors": recommend("--vectors"),
         "recspark report": lambda: run("recspark", "report", f"{folder}/command"),
+        "recspark leaderboard": lambda: run("recspark", "leaderboard", f"{folder}/command"),
         "recspark sql": lambda: run("recspark", "sql", f"{folder}/command", "SELECT * FROM leaderboard"),
+        "recspark clean": lambda: run("recspark", "clean", f"{folder}/command"),
         "jobs/sweep.py": lambda: run("spark-submit", "jobs/sweep.py", "--config", submit),
-        "jobs/recommend.py": lambda: run("spark-submit", "jobs/recommend.py", "--config", submit),
+        "jobs/recommend.py": lambda: run("spark-submit", "jobs/recommend.py", "--config", submit, "--model=ials"),
         "recspark.sweep()": lambda: recspark.sweep(python, spark),
-        "recspark.recommend()": lambda: recspark.recommend(python, spark),
+        "recspark.recommend()": lambda: recspark.recommend(python, spark, model="ials"),
+        "recspark.load_run()": lambda: recspark.load_run(f"{folder}/python").models["ials"].recommend(["u1"]),
+        "recspark.sweep() with reranker": lambda: recspark.sweep(reranker, spark),
     }
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 lazy from pyspark.ml.recommendation import ALS
 
 import recspark
-from benchmarks.harness import timed
+from benchmarks.harness import ROOT, timed
 from recspark.data.config import Synthetic
 from recspark.data.synthetic import generate
 from recspark.spark.session import get_session
@@ -20,7 +20,7 @@ from tests.jobs.standalone import standalone
 from tests.jobs.submit import finish, kill, start_sweep, wait_for_a_commit
 from tests.samples import sql
 
-os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYTHONPATH": str(ROOT)}
 MOSTLY_FOR_PYTHON = ["spark.executor.memory=1g", "spark.executor.pyspark.memory=3g"]
 """How a worker's 4 GB are shared. MLlib has them all for the JVM."""
 
@@ -80,10 +80,12 @@ def on_cluster(folder, ratings, models, *settings):
 
 
 def cluster(folder):
-    """The two `als` have one objective. `ials` has as many factors and epochs, and validation chooses its penalty."""
+    """The two `als` have one objective. `ials` has as many factors and epochs, and a penalty from validation."""
     shape = {"factors": 32, "epochs": 10, "likes_from": 0}
     als = {"model": "als", "implicit": True, **shape}
-    on_cluster(folder, 25_000_000, {"ials": shape | {"reg": [30, 100, 300]}, "als": als}, *MOSTLY_FOR_PYTHON)
+    ials = {"model": "benchmarks.cut_up:CutUp", "reg": 300, **shape}
+    on_cluster(folder, 25_000_000, {"ials": ials}, *MOSTLY_FOR_PYTHON)
+    on_cluster(folder, 25_000_000, {"als": als}, *MOSTLY_FOR_PYTHON)
     on_cluster(folder, 25_000_000, {"mllib": als | {"engine": "mllib"}})
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import cache
 
 import pandas as pd
 
@@ -60,23 +61,35 @@ MIXED = {
 }
 
 
-def _mixed(models):
+@cache
+def _peers(grids):
+    seconds, printed = timed(lambda: run(sys.executable, "-m", "benchmarks.mixed_peers", grids), 1)
+    return Result(seconds, _qualities(json.loads(printed.splitlines()[-1])))
+
+
+def _mixed(without=None, engine="kernels"):
+    models = {name: grid for name, grid in MIXED.items() if name != without}
     config = {"datasets": [{"name": "ml-1m", **ml_1m_files()}], "metrics": ["rmse", "mae", "ndcg@10", "recall@10"]}
-    seconds, results = timed(lambda: submit(config | {"models": _on_every_pair(models)}), 1)
+    config["models"] = _on_every_pair(models) | {"als": models["als"] | {"engine": engine}}
+    seconds, results = timed(lambda: submit(config), 2)
     test = results.query("split == 'test'").set_index("model")
     ours = Result(seconds, _qualities(test["rmse"].fillna(test["ndcg_at_10"])))
-    seconds, printed = timed(lambda: run(sys.executable, "-m", "benchmarks.mixed_peers", json.dumps(models)), 1)
-    return "the fastest for each model", ours, Result(seconds, _qualities(json.loads(printed.splitlines()[-1])))
+    return "the fastest for each model", ours, _peers(json.dumps(models))
 
 
 @benchmark
 def mixed():
-    return _mixed(MIXED)
+    return _mixed()
+
+
+@benchmark
+def mixed_mllib():
+    return _mixed(engine="mllib")
 
 
 @benchmark
 def mixed_without_svdpp():
-    return _mixed({name: grid for name, grid in MIXED.items() if name != "svdpp"})
+    return _mixed(without="svdpp")
 
 
 @benchmark

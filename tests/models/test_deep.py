@@ -10,8 +10,9 @@ import pytest
 import torch
 
 from recspark.models.base import Resources
+from recspark.models.deep.adam import Adam
 from recspark.models.deep.network import Network
-from recspark.models.deep.optimizer import OPTIMIZERS, Optimizer
+from recspark.models.deep.optimizer import OPTIMIZERS, TorchOptimizer
 from recspark.models.deep.pair_models import MLP, NCF, Embedding
 from recspark.models.deep.row_models import RBM, VAE, Autoencoder
 from tests.samples import fitted, ratings_of, scores, taste_frame, taste_split
@@ -111,22 +112,20 @@ def test_every_optimizer_trains_a_large_table(monkeypatch, optimizer):
     assert last < 0.95 * first
 
 
-def test_the_kernel_for_large_tables_is_torchs_adam():
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_our_adam_is_torchs(is_sparse):
     """Where every row is in use, some of them twice."""
-    tables = []
-    for large_table in (0, 1000):
+    found = []
+    for is_ours in (True, False):
         torch.manual_seed(0)
-        network = Embedding(factors=19).network(SMALL)
-        network.large_table, network.weight_decay = large_table, 0.1
-        optimizer, users = Optimizer(network, "adam", 1), network.module.users
-        assert len(optimizer.in_place) == (0 if large_table else 2)
+        table, layer = torch.nn.Embedding(40, 19, sparse=is_sparse and is_ours), torch.nn.Linear(19, 3)
+        weights = [table.weight, *layer.parameters()]
+        optimizer = Adam(weights, 0.1) if is_ours else TorchOptimizer(weights, [], "adam", 0.1)
         for rate in (0.1, 0.1, 0.03):
-            optimizer.set_rate(rate)
-            rows = users(torch.cat([torch.randperm(SMALL.n_users), torch.tensor([3, 3, 7])]))
-            (rows * torch.randn_like(rows)).sum().backward()
-            optimizer.step()
-        tables.append(users.weight)
-    torch.testing.assert_close(*tables, atol=1e-5, rtol=1e-4)
+            layer(table(torch.cat([torch.randperm(40), torch.tensor([3, 3, 7])]))).square().sum().backward()
+            optimizer.step(rate)
+        found.append(weights)
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])

@@ -67,7 +67,8 @@ class DeepModel(GradientModel):
 
     def load_code(self) -> None:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # small pages take over half of a large table's step
-        torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports as much again
+        if torch.cuda.device_count() or self.optimizer != "adam":
+            torch.optim.SGD([torch.zeros(1)])  # the first of torch's optimisers imports as much again
 
     @contextmanager
     def claim(self, resources: Resources) -> Iterator[Resources]:

@@ -7,7 +7,7 @@ import torch
 
 from recspark.models.base import Checkpoint, Resources, State
 from recspark.models.deep.network import Network
-from recspark.models.deep.optimizer import Optimizer
+from recspark.models.deep.optimizer import optimizer_for
 
 
 def train_network(
@@ -24,13 +24,12 @@ def train_network(
     torch.manual_seed(resources.seed)
     random = np.random.default_rng(resources.seed)
     network = build().to(resources.device.partition(" ")[0])
-    optimizer = Optimizer(network, update_rule, batch_size)
+    optimizer = optimizer_for(network, update_rule, batch_size)
     for rate in rates:
-        optimizer.set_rate(rate)
         total = torch.zeros((), device=network.device)  # read once an epoch, so that a GPU is never waited for
         for batch in network.batches(batch_size, random):
             objective, loss = network.loss(batch)
             objective.backward()
-            optimizer.step()
+            optimizer.step(rate)
             total += loss.detach()
         yield Checkpoint({**network.state_dict(), **fixed}, total.item() / network.n_ratings, resources.device)
