@@ -166,9 +166,14 @@ class Evidence:
         self.items, self.truth = self.split.held_out.items[self.rows], self.split.held_out.values[self.rows]
         self.relevant = self.split.is_relevant(self.truth)
         # Top-k metrics are averaged over the queries with a relevant row, and then over their users.
-        counted = self.relevant & self.split.is_ranked[self.users]
+        counted = self.relevant & self.sampled
         self.judged, firsts, self.relevant_counts = np.unique(self.queries[counted], True, return_counts=True)
         self.judged_users = self.users[counted][firsts]
+
+    @property
+    def sampled(self) -> Array:
+        """Which rows are of the users who get lists. For some rankers, one pair's score costs as much as a list."""
+        return self.split.is_ranked[self.users]
 
     def only(self, chosen: Array) -> Evidence:
         """The same answers, as if only these rows were held out."""
@@ -186,8 +191,16 @@ class Evidence:
 
     @cached_property
     def answers(self) -> tuple[Array, Array]:
+        """Each row's rating or score, and whether the fallback gave it. A ranker answers only for the `sampled`."""
         times = self.split.held_out.times
-        return self.recommender.predict(self.queries, self.items, times[self.rows] if len(times) else times)
+        times = times[self.rows] if len(times) else times
+        if self.recommender.predicts_ratings:
+            return self.recommender.predict(self.queries, self.items, times)
+        rows, scores = self.sampled, np.zeros(len(self.items), np.float32)
+        scores[rows], _ = self.recommender.predict(
+            self.queries[rows], self.items[rows], times[rows] if len(times) else times
+        )
+        return scores, self.fell_back
 
     @cached_property
     def predicted(self) -> Array:

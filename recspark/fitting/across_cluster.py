@@ -8,7 +8,6 @@ from itertools import chain
 from typing import cast
 
 from pyspark.sql import SparkSession
-from threadpoolctl import threadpool_limits
 
 from recspark.cluster.als import on_cluster
 from recspark.cluster.base import ClusterModel, SharedSteps, Training, load_state
@@ -20,7 +19,7 @@ from recspark.fitting.backend import Backend
 from recspark.models.base import Model, State
 from recspark.results.outcome import Outcome, Outcomes
 from recspark.results.per_user import set_aside
-from recspark.spark.tasks import run_tasks, slots, task_threads
+from recspark.spark.tasks import run_kernels, run_tasks, slots
 from recspark.storage import Location
 from recspark.tuning.trials import Fit, Trial
 lazy from recspark.results.large import write_table
@@ -84,20 +83,19 @@ def score_across(
     scratch: Location,
 ) -> list[Outcome]:
     """Each task scores every model, all from one state, on its share of the users."""
-    parts, threads = slots(spark), task_threads(spark)
+    parts = slots(spark)
 
     def score_share(part: int) -> list[tuple[Tally, list[Location], float]]:
         (state, split), results = load(), []
-        with threadpool_limits(threads):
-            for model in models:
-                started = time.perf_counter()
-                tally = evaluate(model, state, split, metrics, (part, parts), in_detail=is_test)
-                files = set_aside(scratch, tally.per_user())
-                results.append((replace(tally, shares={}), files, time.perf_counter() - started))
+        for model in models:
+            started = time.perf_counter()
+            tally = evaluate(model, state, split, metrics, (part, parts), in_detail=is_test)
+            files = set_aside(scratch, tally.per_user())
+            results.append((replace(tally, shares={}), files, time.perf_counter() - started))
         return results
 
     outcomes = []
-    for shares in zip(*run_tasks(spark, score_share, parts), strict=True):
+    for shares in zip(*run_kernels(spark, score_share, parts), strict=True):
         tallies, files, seconds = zip(*shares, strict=True)
         scores = reduce(Tally.merge, tallies).columns()
         outcomes.append(Outcome("ok", scores=scores, share_files=tuple(chain(*files)), eval_seconds=max(seconds)))

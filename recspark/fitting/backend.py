@@ -1,4 +1,4 @@
-"""What the two ways of running a fit have in common."""
+"""What all the ways of running a fit have in common."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -11,7 +11,6 @@ from typing import cast
 
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from recspark.data.prepared import Prepared, cell_key
 from recspark.data.views import Stage
@@ -31,7 +30,7 @@ from recspark.results.outcome import Outcomes
 from recspark.serving.files import is_whole, read_state
 from recspark.settings import InputError, RunError
 from recspark.spark import mapped
-from recspark.spark.tasks import run_tasks, slots, task_threads
+from recspark.spark.tasks import run_kernels, run_tasks, slots, task_threads
 from recspark.storage import Location
 from recspark.tuning.trials import Fit, Part, Trial
 
@@ -102,20 +101,15 @@ class OnCandidates(Backend):
             columns, joined = parts[0][0], Examples.joined([part[1] for part in parts])
             return columns.keeping(kept, joined) if kept else (columns, joined)
 
-        def tasks[T](work: Callable[[int], T], count: int = 1) -> list[T]:
-            def limited(number: int) -> T:
-                with threadpool_limits(resources.threads):
-                    return work(number)
-
-            return run_tasks(spark, limited, count)
-
         try:
-            tasks(describe, len(files))
-            (gains,) = tasks(lambda _: learning.useful_candidates(*examples()[::-1]))
+            run_kernels(spark, describe, len(files))
+            (gains,) = run_kernels(spark, lambda _: learning.useful_candidates(*examples()[::-1]))
             kept = list(gains)
-            folds = tasks(lambda n: learning.learn_fold(model, *examples(kept)[::-1], n, k, resources), learning.FOLDS)
+            folds = run_kernels(
+                spark, lambda n: learning.learn_fold(model, *examples(kept)[::-1], n, k, resources), learning.FOLDS
+            )
             validated, final = learning.second_stages(model, folds, int(np.argmax(list(gains.values()))))
-            (shares,) = tasks(lambda _: learning.contributions(validated, *examples(kept)[::-1], k))
+            (shares,) = run_kernels(spark, lambda _: learning.contributions(validated, *examples(kept)[::-1], k))
         finally:
             for file in files:
                 file.remove()

@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 from pyspark import cloudpickle
 from pyspark.sql import SparkSession
-from threadpoolctl import threadpool_limits
 
 from recspark.models.pieces import Pieces
 from recspark.serving.arrays import read_arrays, write_arrays
 from recspark.spark import mapped
-from recspark.spark.tasks import run_tasks, task_threads
+from recspark.spark.tasks import run_kernels
 from recspark.storage import Location
 
 
@@ -33,14 +32,8 @@ class Stages:
         """The files of `work(0)` to `work(count - 1)`."""
         order, *results = self.new_files(1 + count)
         write(order, work)
-        threads = task_threads(self.spark)
-
-        def task(number: int) -> None:
-            with threadpool_limits(threads):
-                write(results[number], read(order)(number))
-
         try:
-            run_tasks(self.spark, task, count)
+            run_kernels(self.spark, lambda number: write(results[number], read(order)(number)), count)
         except Exception as error:
             self.faults.append(error)
             raise

@@ -7,7 +7,6 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
-from threadpoolctl import threadpool_limits
 
 from recspark.ids import indices_in
 from recspark.models.base import Model
@@ -16,7 +15,7 @@ from recspark.serving.files import read_about, read_ids
 from recspark.serving.saved import SavedModel
 from recspark.settings import InputError
 from recspark.spark import mapped
-from recspark.spark.tasks import parts_for, run_tasks, task_threads
+from recspark.spark.tasks import parts_for, run_kernels, run_tasks
 from recspark.storage import Location
 
 ENTRIES_AT_ONCE = 2**19
@@ -75,7 +74,7 @@ class Export:
     ) -> list[DataFile]:
         """Each task takes its share of the `count` users or items, and writes one file."""
         folder, model, label = self.folder, self.model, self.label
-        parts, threads = parts_for(self.spark, count, ROWS_A_TASK), task_threads(self.spark)
+        parts = parts_for(self.spark, count, ROWS_A_TASK)
         constants = {"sweep_id": self.sweep_id, "generated_at": self.generated_at}
 
         def stamped(block: pa.Table) -> pa.Table:
@@ -86,14 +85,11 @@ class Export:
         def write(part: int) -> DataFile | str:
             share = range(count * part // parts, count * (part + 1) // parts)
             try:
-                with threadpool_limits(threads):
-                    return files.write(
-                        label, map(stamped, blocks(SavedModel.load(folder, model, mapped.unpacked), share))
-                    )
+                return files.write(label, map(stamped, blocks(SavedModel.load(folder, model, mapped.unpacked), share)))
             except InputError as error:
                 return str(error)
 
-        written = run_tasks(self.spark, write, parts)
+        written = run_kernels(self.spark, write, parts)
         if refusal := next((each for each in written if isinstance(each, str)), None):
             raise InputError(f"{label}: {refusal}")
         return [each for each in written if isinstance(each, DataFile)]

@@ -9,6 +9,7 @@ from zipimport import zipimporter
 import pandas as pd
 from pyspark.resource import ResourceProfile
 from pyspark.sql import SparkSession
+from threadpoolctl import threadpool_limits
 
 FULL_COLLECTIONS_APART = 1000
 """At Python's default of 10, they take up to half of the time to import torch. Spark runs one after each task."""
@@ -29,6 +30,17 @@ def run_tasks[T](
     if len(rows) < count:  # PySpark takes the end of the JVM's serving thread for the end of the rows
         raise MemoryError("the driver's JVM could not hand over the results; raise --driver-memory")
     return [pickle.loads(row.result) for row in rows]
+
+
+def run_kernels[T](spark: SparkSession, work: Callable[[int], T], count: int = 1) -> list[T]:
+    """As `run_tasks`, for work whose libraries would otherwise start a thread for each of the machine's cores."""
+    threads = task_threads(spark)
+
+    def limited(number: int) -> T:
+        with threadpool_limits(threads):
+            return work(number)
+
+    return run_tasks(spark, limited, count)
 
 
 def _shorten_next_task() -> None:

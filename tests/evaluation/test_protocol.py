@@ -1,11 +1,13 @@
 """The protocol's rules on scoring, in cases small enough to work by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from recspark.models.base import NO_ANSWER
 from recspark.models.topk import top_k
-from tests.samples import Table, scores, split_of
+from tests.samples import Table, TableScorer, scores, split_of, taste_split
 
 RANKER = Table(rates=False)
 
@@ -92,3 +94,28 @@ def test_top_k_is_a_stable_sort(seed):
     nothing_seen = (np.zeros(7, np.int64), np.zeros(0, np.int32))
     lists = top_k(table.copy(), np.arange(6, dtype=np.int32), *nothing_seen, 15)
     np.testing.assert_array_equal(lists, np.argsort(-table, kind="stable")[:, :15])
+
+
+def test_under_a_sample_a_ranker_is_asked_about_no_other_user():
+    """For a softmax, the loss of one pair costs as much as a list."""
+    asked = set()
+
+    class Watched(TableScorer):
+        def score(self, users):
+            asked.update(users.tolist())
+            return super().score(users)
+
+        def losses(self, users, items):
+            return self.predict(users, items, np.empty(0))
+
+    class Ranker(Table):
+        def scorer(self, state, train):
+            return Watched(state)
+
+    split = replace(taste_split(), sample=(20, 0))
+    table = np.random.default_rng(0).random((split.train.n_users, split.train.n_items))
+    found = scores(Ranker(rates=False), table, split, "ndcg@5", "rated_ndcg@5")
+    assert asked == set(np.flatnonzero(split.is_ranked))
+    assert found["rated_ndcg_at_5"] == scores(Table(), table, split, "rated_ndcg@5")["rated_ndcg_at_5"]
+    rows = split.is_ranked[split.held_out.users]
+    assert found["eval_loss"] == pytest.approx(table[split.held_out.users, split.held_out.items][rows].mean())
