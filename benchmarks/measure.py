@@ -56,11 +56,14 @@ class Peak:
         self.megabytes = (_status("VmHWM") - self._before + self._children) / 1e6
 
     def _watch(self):
-        """Pages that processes share count once."""
-        while not self._ended.wait(0.5):
+        """Pages that processes share count once. Counting them is slow, so it gets at most a fiftieth of a core."""
+        pause = 0.5
+        while not self._ended.wait(pause):
+            started = time.thread_time()
             with suppress(psutil.Error):
                 children = set(psutil.Process().children(recursive=True)) - self._earlier
                 self._children = max(self._children, sum(child.memory_full_info().pss for child in children))
+            pause = max(0.5, 50 * (time.thread_time() - started))
 
 
 def _status(name):
