@@ -120,6 +120,9 @@ class Split:
     def blocks(self, users: range, depth: int) -> list[range]:
         """These users, in blocks whose queries are answered together."""
         entries = np.full(len(users), max(depth, ENTRIES_AT_ONCE // USERS_AT_ONCE))
+        if self.sample:  # the others get no list, and some models take as long for a few lists as for dozens
+            n_rows = np.diff(self.held_out.starts[users.start : users.stop + 1])
+            entries = np.where(self.is_ranked[users.start : users.stop], entries, np.minimum(entries, 8 * (1 + n_rows)))
         if self.fresh:
             indices, moments = np.arange(users.start, users.stop + 1), self.targets.moments
             held_out, *histories = (

@@ -119,3 +119,12 @@ def test_under_a_sample_a_ranker_is_asked_about_no_other_user():
     assert found["rated_ndcg_at_5"] == scores(Table(), table, split, "rated_ndcg@5")["rated_ndcg_at_5"]
     rows = split.is_ranked[split.held_out.users]
     assert found["eval_loss"] == pytest.approx(table[split.held_out.users, split.held_out.items][rows].mean())
+
+
+def test_a_sample_of_users_is_not_spread_over_many_blocks(monkeypatch):
+    monkeypatch.setattr("recspark.evaluation.evidence.ENTRIES_AT_ONCE", 2**14)
+    monkeypatch.setattr("recspark.evaluation.evidence.USERS_AT_ONCE", 16)
+    everyone, sampled = taste_split(), replace(taste_split(), sample=(10, 0))
+    users = everyone.share(0, 1)
+    assert [len(split.blocks(users, 10)) for split in (everyone, sampled)] == [15, 2]
+    assert [user for block in sampled.blocks(users, 10) for user in block] == list(users)
