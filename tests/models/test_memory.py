@@ -61,7 +61,7 @@ def train_and_score(model, train):
 
 def peak_of(model, train):
     """tracemalloc sees NumPy's and Numba's arrays, and only torch's profiler sees its tensors."""
-    train_and_score(model, ratings_shaped(100, 100, 2000))  # compiles and imports
+    train_and_score(model, train)  # imports, and compiles the kernels that this shape needs
     with profiler.profile(activities=[profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
         tracemalloc.start()
         train_and_score(model, train)
