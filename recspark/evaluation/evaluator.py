@@ -87,10 +87,8 @@ def _tally(evidence: Evidence, metrics: Sequence[Metric], segment_starts: dict[s
     if evidence.recommender.predicts_ratings:
         tally.users["predicted_users"] = len(np.unique(evidence.users))
         tally.ratios["eval_loss"] = formulas.mean_of(evidence.errors**2)
-    elif len(
-        losses := evidence.recommender.losses(evidence.queries[evidence.sampled], evidence.items[evidence.sampled])
-    ):
-        tally.ratios["eval_loss"] = formulas.mean_of(losses)
+    elif len(evidence.losses):
+        tally.ratios["eval_loss"] = formulas.mean_of(evidence.losses)
     for metric in metrics:
         if metric.formula.pooled:
             tally.totals[metric, ""] = metric.tally(evidence)

@@ -173,7 +173,7 @@ class Evidence:
         self.judged, firsts, self.relevant_counts = np.unique(self.queries[counted], True, return_counts=True)
         self.judged_users = self.users[counted][firsts]
 
-    @property
+    @cached_property
     def sampled(self) -> Array:
         """Which rows are of the users who get lists. For some rankers, one pair's score costs as much as a list."""
         return self.split.is_ranked[self.users]
@@ -204,6 +204,11 @@ class Evidence:
             self.queries[rows], self.items[rows], times[rows] if len(times) else times
         )
         return scores, self.fell_back
+
+    @cached_property
+    def losses(self) -> Array:
+        """A ranker's own, of the `sampled` rows."""
+        return self.recommender.losses(self.queries[self.sampled], self.items[self.sampled])
 
     @cached_property
     def predicted(self) -> Array:
